@@ -29,7 +29,7 @@ from qiskit_machine_learning.algorithms import VQC
 from qiskit_wsbd import WSBD, Budget, Layerwise, LiveRecord, diagnostics
 from qiskit_wsbd.adapters import problem_of
 from qiskit_wsbd.problems.objective import CircuitObjective
-from qiskit_wsbd.problems.problem import Problem
+from qiskit_wsbd.problems.problem import CircuitProblem
 
 from .cost.store import Store
 from .mnist import Split, load_mnist
@@ -86,7 +86,7 @@ def fit(layers: int, seed: int, images: Path) -> str:
     return table(header, [row])
 
 
-def assess(problem: Problem, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def assess(problem: CircuitProblem, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A classifier's exact loss and error rate at each of (points, weights). No optimizer pays for them."""
     outputs = CircuitObjective.of(problem).compiled.outputs(points, problem.samples, None).mean
     wrong = outputs.argmax(axis=2) != problem.targets.argmax(axis=1)
@@ -110,7 +110,7 @@ def start(seed: int, size: int) -> np.ndarray:
 
 
 def run(
-    train: Problem, test: Problem, build: Callable[..., Any], seed: int, seconds: float
+    train: CircuitProblem, test: CircuitProblem, build: Callable[..., Any], seed: int, seconds: float
 ) -> dict[str, Any]:
     """One fit: its test error and loss at each of `MARKS` of the budget, and its cost."""
     points: list[np.ndarray] = []

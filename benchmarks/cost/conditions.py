@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from qiskit_wsbd.cost import Budget, Cost, Prices
-from qiskit_wsbd.problems.problem import Problem
+from qiskit_wsbd.problems.problem import CircuitProblem
 
 from .chemistry import CURVE_TASKS, MOLECULE_TASKS
 from .good_starts import GOOD_TASKS, REFINED_TASKS
@@ -98,7 +98,7 @@ class Setting:
         return self.prices.cost(jobs=spent.jobs, circuits=spent.circuits, shots=spent.shots)
 
     @cached_property
-    def problem(self) -> Problem:
+    def problem(self) -> CircuitProblem:
         """The task's problem, with the least shots and the prices that our optimizer is told of."""
         problem = self.task.problem
         stand_in = (self.fast and self.task.fast_stand_in) or problem.execution.stand_in

@@ -16,7 +16,7 @@ from qiskit.quantum_info import SparsePauliOp
 from qiskit_wsbd.circuits.readout import Observables
 from qiskit_wsbd.problems.base import Request
 from qiskit_wsbd.problems.objective import CircuitObjective
-from qiskit_wsbd.problems.problem import Problem
+from qiskit_wsbd.problems.problem import CircuitProblem
 from qiskit_wsbd.problems.shifts import ParameterShift
 
 from ..molecules import Molecule
@@ -103,7 +103,7 @@ class SectorModel(EnergyModel):
 class CircuitModel(EnergyModel):
     """An energy with angles linear in its parameters, from exact values of each basis and its square."""
 
-    def __init__(self, problem: Problem, bases: Sequence[SparsePauliOp]) -> None:
+    def __init__(self, problem: CircuitProblem, bases: Sequence[SparsePauliOp]) -> None:
         self.bases = bases
         readout = Observables([*problem.readout.operators, *bases, *(basis @ basis for basis in bases)])
         self._plain = CircuitObjective.of(problem)

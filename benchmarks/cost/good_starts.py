@@ -10,7 +10,7 @@ import numpy as np
 from qiskit.circuit.library import efficient_su2, qaoa_ansatz, real_amplitudes
 from qiskit.quantum_info import SparsePauliOp
 
-from qiskit_wsbd.problems.problem import Problem
+from qiskit_wsbd.problems.problem import CircuitProblem
 
 from .noise import on_heron
 from .store import Store
@@ -47,7 +47,7 @@ class GoodStart(Task):
         return np.array(self._stored["optimum"])
 
     @property
-    def judged(self) -> Problem:
+    def judged(self) -> CircuitProblem:
         return self.problem
 
     @cached_property
@@ -62,7 +62,7 @@ class GoodStart(Task):
         return np.maximum(quality, 0), accuracy
 
 
-def _maxcut(nodes: int, layers: int, seed: int) -> tuple[Problem, Problem]:
+def _maxcut(nodes: int, layers: int, seed: int) -> tuple[CircuitProblem, CircuitProblem]:
     """A ring with a random perfect matching across it, so that every node has three edges."""
     rng = np.random.default_rng(seed)
     while True:

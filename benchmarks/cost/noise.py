@@ -17,7 +17,7 @@ from qiskit.transpiler import Target
 
 from qiskit_wsbd.circuits.lowering import LoweredCircuit
 from qiskit_wsbd.circuits.readout import Classes, Observables, Readout
-from qiskit_wsbd.problems.problem import Problem
+from qiskit_wsbd.problems.problem import CircuitProblem
 from qiskit_wsbd.runners.base import Readings, Runner
 from qiskit_wsbd.runners.connection import Execution
 
@@ -46,7 +46,7 @@ def noise_model(qubits: int) -> Any:
     return model
 
 
-def on_heron(problems: tuple[Problem, Problem]) -> tuple[Problem, Problem]:
+def on_heron(problems: tuple[CircuitProblem, CircuitProblem]) -> tuple[CircuitProblem, CircuitProblem]:
     """Put a task's training problem on the device. The judging one stays free of noise."""
     problem, judged = problems
     isa = _transpiled(problem.circuit)

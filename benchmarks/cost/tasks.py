@@ -19,7 +19,7 @@ from qiskit_wsbd.circuits.readout import Classes, Observables
 from qiskit_wsbd.problems.losses import CrossEntropy, Squared
 from qiskit_wsbd.problems.model import CompiledModel, Model
 from qiskit_wsbd.problems.objective import CircuitObjective
-from qiskit_wsbd.problems.problem import Problem
+from qiskit_wsbd.problems.problem import CircuitProblem
 from qiskit_wsbd.runners.base import Runner
 
 from ..mnist import Split, as_angles, load_mnist
@@ -61,7 +61,7 @@ class Task:
 
     name: str
     title: str
-    build: Callable[[], tuple[Problem, Problem]]
+    build: Callable[[], tuple[CircuitProblem, CircuitProblem]]
     held_out: bool = False
     span: float = 2 * np.pi
     group: str = "random"
@@ -69,11 +69,11 @@ class Task:
     modelled: Literal["none", "gradients", "all"] = "none"
 
     @cached_property
-    def _problems(self) -> tuple[Problem, Problem]:
+    def _problems(self) -> tuple[CircuitProblem, CircuitProblem]:
         return self.build()
 
     @property
-    def problem(self) -> Problem:
+    def problem(self) -> CircuitProblem:
         """What optimizers are given."""
         return self._problems[0]
 
@@ -88,7 +88,7 @@ class Task:
         return bool(len(self.problem.model.inputs))
 
     @property
-    def judged(self) -> Problem:
+    def judged(self) -> CircuitProblem:
         """What quality is computed from."""
         return self._problems[1]
 
@@ -176,19 +176,19 @@ def paper_ansatz(qubits: int, layers: int, entangler: str = "cz") -> QuantumCirc
     return circuit
 
 
-def energy(ansatz: QuantumCircuit, hamiltonian: SparsePauliOp) -> tuple[Problem, Problem]:
+def energy(ansatz: QuantumCircuit, hamiltonian: SparsePauliOp) -> tuple[CircuitProblem, CircuitProblem]:
     """A ground-state search."""
-    problem = Problem(Model(ansatz, list(ansatz.parameters), Observables([hamiltonian])))
+    problem = CircuitProblem(Model(ansatz, list(ansatz.parameters), Observables([hamiltonian])))
     return problem, problem
 
 
-def mnist(qubits: int, layers: int) -> tuple[Problem, Problem]:
+def mnist(qubits: int, layers: int) -> tuple[CircuitProblem, CircuitProblem]:
     """Digits 0 to 3, read from the four outcomes of two qubits."""
     data = load_mnist(range(4), qubits)
     return _supervised(_rx_map(qubits), paper_ansatz(qubits, layers), Classes([0, 1], int, 4), data)
 
 
-def parity(qubits: int, layers: int, entangler: str = "cx") -> tuple[Problem, Problem]:
+def parity(qubits: int, layers: int, entangler: str = "cx") -> tuple[CircuitProblem, CircuitProblem]:
     """The parity of every bit string, read from one qubit. RX(π) is an X gate.
 
     The rings are of CX. Through the paper's CZ, one qubit cannot see every bit at any published size.
@@ -198,20 +198,20 @@ def parity(qubits: int, layers: int, entangler: str = "cx") -> tuple[Problem, Pr
     return _supervised(_rx_map(qubits), paper_ansatz(qubits, layers, entangler), Classes([0], int, 2), data)
 
 
-def cancer(qubits: int, reps: int = 3) -> tuple[Problem, Problem]:
+def cancer(qubits: int, reps: int = 3) -> tuple[CircuitProblem, CircuitProblem]:
     """A stock VQC on the Wisconsin breast cancer data. It reads its class from the lowest bit."""
     data = as_angles(*load_breast_cancer(return_X_y=True), qubits, 1.0)
     readout = Classes(range(qubits), lambda outcome: outcome % 2, 2)
     return _supervised(zz_feature_map(qubits, reps=1), real_amplitudes(qubits, reps=reps), readout, data)
 
 
-def _diabetes() -> tuple[Problem, Problem]:
+def _diabetes() -> tuple[CircuitProblem, CircuitProblem]:
     x, y = load_diabetes(return_X_y=True)
     data = as_angles(x, 2 * (y - y.min()) / np.ptp(y) - 1, 4, np.pi)
     return _supervised(_rx_map(4), efficient_su2(4, reps=2), Observables([SparsePauliOp("ZZZZ")]), data)
 
 
-def _maxcut() -> tuple[Problem, Problem]:
+def _maxcut() -> tuple[CircuitProblem, CircuitProblem]:
     prism = [(0, 1), (1, 2), (2, 0), (3, 4), (4, 5), (5, 3), (0, 3), (1, 4), (2, 5)]
     cost = SparsePauliOp.from_sparse_list([("ZZ", edge, 0.5) for edge in prism], 6)
     return energy(qaoa_ansatz(cost, reps=3), cost)
@@ -226,11 +226,11 @@ def _rx_map(qubits: int) -> QuantumCircuit:
 
 def _supervised(
     feature_map: QuantumCircuit, ansatz: QuantumCircuit, readout: Classes | Observables, data: Split
-) -> tuple[Problem, Problem]:
+) -> tuple[CircuitProblem, CircuitProblem]:
     classifier = isinstance(readout, Classes)
     train_y, test_y = (np.eye(readout.size)[y] if classifier else y[:, None] for y in data[2:])
     model = Model(feature_map.compose(ansatz), list(ansatz.parameters), readout, list(feature_map.parameters))
-    train = Problem(model, data.train_x, train_y, CrossEntropy() if classifier else Squared())
+    train = CircuitProblem(model, data.train_x, train_y, CrossEntropy() if classifier else Squared())
     return train, replace(train, features=data.test_x, targets=test_y)
 
 

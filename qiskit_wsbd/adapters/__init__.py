@@ -14,7 +14,7 @@ from typing import Any
 from ..cost import Prices
 from ..problems.black_box import BlackBox
 from ..problems.energy import Energy
-from ..problems.problem import Problem
+from ..problems.problem import CircuitProblem
 from ..runners.traits import comes_from
 from ..training.host import Host
 from .callables import black_box, black_box_note, function_box, pointwise, why_no_shifts
@@ -40,7 +40,7 @@ def adapt(
     """Recognise the caller of `minimize`, check it, and repair it where that is safe. No job is sent.
 
     Args:
-        fun: What `minimize` was given: a host's function, an `Energy`, a `Problem` or any callable.
+        fun: What `minimize` was given: a host's function, an `Energy`, a `CircuitProblem` or any callable.
         jac: Its gradient, which only helps to recognise the host.
         size: The length of the starting point.
         model_callback: The optimizer's `callback` attribute, where ML models put their own.
@@ -62,11 +62,11 @@ def adapt(
     return host
 
 
-def problem_of(model: Any, X: Any = None, y: Any = None) -> Problem:
+def problem_of(model: Any, X: Any = None, y: Any = None) -> CircuitProblem:
     """The problem that training `model` would solve. No job is sent, and `model` is left as it is.
 
     Args:
-        model: A classifier or regressor, a VQE, SamplingVQE or QAOA, an `Energy` or a `Problem`.
+        model: A classifier or regressor, a VQE, SamplingVQE or QAOA, an `Energy` or a `CircuitProblem`.
         X: A model's features, or an eigensolver's operator.
         y: A model's labels or targets.
 
@@ -82,7 +82,7 @@ def problem_of(model: Any, X: Any = None, y: Any = None) -> Problem:
         from . import algorithms
 
         host = algorithms.host_of(model, X)
-    elif isinstance(model, Problem | Energy):
+    elif isinstance(model, CircuitProblem | Energy):
         if X is not None or y is not None:
             raise ValueError(f"X and y do not apply to {type(model).__name__}. Leave them out.")
         host = _recognise(model, None, 0, None, None)
@@ -91,7 +91,7 @@ def problem_of(model: Any, X: Any = None, y: Any = None) -> Problem:
             f"model={model!r} has no circuit to read. Give a classifier or regressor with its data, "
             "a VQE, SamplingVQE or QAOA with its operator, or an Energy."
         )
-    if not isinstance(host.problem, Problem):
+    if not isinstance(host.problem, CircuitProblem):
         raise TypeError(
             f"This {host.name} can only be trained as a black box, so it has no circuit to read. "
             + " ".join(host.notes)
@@ -102,7 +102,7 @@ def problem_of(model: Any, X: Any = None, y: Any = None) -> Problem:
 def _recognise(
     fun: Any, jac: Any, size: int, model_callback: Callable[..., Any] | None, prices: Prices | None
 ) -> Host:
-    if isinstance(fun, Problem | BlackBox):
+    if isinstance(fun, CircuitProblem | BlackBox):
         return Host(name="the problem", problem=fun)
     if isinstance(fun, Energy):
         return _energy(fun)

@@ -22,7 +22,7 @@ from ..circuits.readout import Classes
 from ..problems.black_box import BlackBox
 from ..problems.custom_loss import CustomLoss
 from ..problems.losses import Absolute, CrossEntropy, Linear, Loss, Squared
-from ..problems.problem import Problem
+from ..problems.problem import CircuitProblem
 from ..training.host import Host
 from . import data, networks
 from .callables import black_box, black_box_note, pointwise, why_no_shifts
@@ -54,7 +54,7 @@ def adapt(fun: Any, jac: Any, model_callback: Callable[..., Any] | None) -> Host
     found = _problem(objective, classifier)
     if wrapped:
         found = "another function wraps the model's objective"
-    problem: Problem | BlackBox
+    problem: CircuitProblem | BlackBox
     if isinstance(found, str):
         problem, notes = _opaque(fun, objective), black_box_note(found)
     else:
@@ -90,7 +90,7 @@ def host_of(model: Any, X: Any, y: Any) -> Host:
     )
 
 
-def _problem(objective: ObjectiveFunction, classifier: bool) -> Problem | str:
+def _problem(objective: ObjectiveFunction, classifier: bool) -> CircuitProblem | str:
     """Check the data and the network. Describe them, or else say why they can only be called."""
     network, loss = private(objective, "_neural_network"), private(objective, "_loss")
     features = data.features(private(objective, "_X"), network.num_inputs)
@@ -130,7 +130,7 @@ def _problem(objective: ObjectiveFunction, classifier: bool) -> Problem | str:
         return reason
     if not networks.reads_final_state(model):
         return "the network reads a mid-circuit measurement"
-    return Problem(model, features, labels, ours, execution)
+    return CircuitProblem(model, features, labels, ours, execution)
 
 
 def _check_targets(objective: ObjectiveFunction) -> tuple[str, ...]:

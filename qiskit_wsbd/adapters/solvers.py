@@ -12,7 +12,7 @@ from qiskit.quantum_info import SparsePauliOp
 from ..circuits.observables import expectations, pauli_sum
 from ..cost import Cost, Prices
 from ..problems.model import Model
-from ..problems.problem import Problem
+from ..problems.problem import CircuitProblem
 from ..runners.as_run import as_run
 from ..runners.connection import Execution
 from ..runners.quotes import quote
@@ -20,14 +20,14 @@ from ..runners.traits import backend_of
 from .recovery import argument
 
 
-def energy_of(ansatz: QuantumCircuit, operator: Any, primitive: Any) -> Problem:
+def energy_of(ansatz: QuantumCircuit, operator: Any, primitive: Any) -> CircuitProblem:
     """The expectation value of `operator`, as `primitive` computes it."""
     readout = expectations([operator], ansatz, "operator")
     model = Model(as_run(ansatz, primitive), list(ansatz.parameters), readout)
-    return Problem(model, execution=Execution(primitive=primitive))
+    return CircuitProblem(model, execution=Execution(primitive=primitive))
 
 
-def runnable(ansatz: QuantumCircuit, energy: Problem) -> QuantumCircuit:
+def runnable(ansatz: QuantumCircuit, energy: CircuitProblem) -> QuantumCircuit:
     """What the solver should go on to run by itself: the circuit that is trained, or a backend's own."""
     if backend_of(energy.execution.primitive) is not None:
         return ansatz

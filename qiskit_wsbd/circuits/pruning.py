@@ -49,7 +49,7 @@ class PauliSpan:
         for gate in reversed(gates):
             places = [*gate.qubits, *(self._width + qubit for qubit in gate.qubits)]
             local = [columns[place] for place in places]
-            terms, clifford = _structure(gate)
+            terms, clifford = pauli_structure(gate)
             k = len(gate.qubits)
             if not any(reduce(xor, (local[bit - k] for bit in term), 0) for term in terms):
                 continue
@@ -71,7 +71,7 @@ def _without_leading_phases(gates: Sequence[Gate]) -> list[Gate]:
     moved: set[int] = set()
     kept = []
     for gate in gates:
-        diagonal = all(bit >= len(gate.qubits) for term in _structure(gate)[0] for bit in term)
+        diagonal = all(bit >= len(gate.qubits) for term in pauli_structure(gate)[0] for bit in term)
         if not diagonal:
             moved.update(gate.qubits)
         if not moved.isdisjoint(gate.qubits):
@@ -79,7 +79,7 @@ def _without_leading_phases(gates: Sequence[Gate]) -> list[Gate]:
     return kept
 
 
-def _structure(gate: Gate) -> tuple[tuple[_Bits, ...], tuple[_Bits, ...] | None]:
+def pauli_structure(gate: Gate) -> tuple[tuple[_Bits, ...], tuple[_Bits, ...] | None]:
     """A gate's Pauli terms and, if it is a Clifford U, the bits of P that make each bit of U†PU."""
     k = len(gate.qubits)
     if gate.pauli:

@@ -16,7 +16,7 @@ from ..adapters import problem_of
 from ..circuits.pruning import effective_gates
 from ..problems.base import Request
 from ..problems.batches import draw_batch
-from ..problems.problem import Problem
+from ..problems.problem import CircuitProblem
 from ..problems.shifts import ParameterShift
 from ..simulator import supports
 from ..training.progress import progress_bar
@@ -210,7 +210,7 @@ def check_model(
 
 
 def _measure(
-    problem: Problem,
+    problem: CircuitProblem,
     where: np.ndarray,
     members: list[np.ndarray],
     samples: int,

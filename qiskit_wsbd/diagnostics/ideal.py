@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import checks
 from ..problems.objective import CircuitObjective
-from ..problems.problem import Problem
+from ..problems.problem import CircuitProblem
 from ..runners.connection import Execution
 
 
@@ -19,7 +19,7 @@ def generator(seed: Any) -> np.random.Generator:
 
 
 def ideal_objective(
-    problem: Problem, rng: np.random.Generator, executor: Executor | None, shots: int | None = None
+    problem: CircuitProblem, rng: np.random.Generator, executor: Executor | None, shots: int | None = None
 ) -> CircuitObjective:
     """`problem` without its primitive: exact, or with `shots` of true sampling."""
     checks.optional_instance("executor", executor, Executor, "a concurrent.futures.Executor")

@@ -21,7 +21,7 @@ from ..runners.metering import Meter
 from .base import Request
 from .model import Model
 from .objective import CircuitObjective
-from .problem import Problem
+from .problem import CircuitProblem
 
 
 class Energy:
@@ -69,7 +69,9 @@ class Energy:
             circuit = pass_manager.run(ansatz.remove_final_measurements(inplace=False))
             operator = operator.apply_layout(circuit.layout, circuit.num_qubits)
         model = Model(circuit, list(ansatz.parameters), expectations([operator], circuit, "hamiltonian"))
-        self.problem = Problem(model, execution=Execution(primitive=estimator, shots=shots, prices=prices))
+        self.problem = CircuitProblem(
+            model, execution=Execution(primitive=estimator, shots=shots, prices=prices)
+        )
         self._meter = Meter()
         self._rng = np.random.default_rng(seed)
 

@@ -16,7 +16,7 @@ from ..runners.connection import Connection
 from ..runners.metering import Meter
 from .base import Info, Measurement, Objective, Request
 from .model import CompiledModel, Model
-from .problem import Problem
+from .problem import CircuitProblem
 from .shifts import Expansion, ForwardDifference, ParameterShift, Points, Stencil
 
 # The built-in simulator takes a large job in pieces of about this many numbers, to bound memory.
@@ -34,7 +34,7 @@ class CircuitObjective(Objective):
 
     model: Model
 
-    def __init__(self, problem: Problem, compiled: CompiledModel, links: np.ndarray | None) -> None:
+    def __init__(self, problem: CircuitProblem, compiled: CompiledModel, links: np.ndarray | None) -> None:
         self.problem, self.compiled, self.links = problem, compiled, links
         self.model, self.meter = problem.model, compiled.connection.meter
         self._samples, angles = problem.samples, problem.model.angles
@@ -59,7 +59,7 @@ class CircuitObjective(Objective):
     @classmethod
     def of(
         cls,
-        problem: Problem,
+        problem: CircuitProblem,
         meter: Meter | None = None,
         rng: np.random.Generator | None = None,
         *,

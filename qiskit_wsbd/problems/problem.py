@@ -18,7 +18,7 @@ from .model import Model
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class CircuitProblem:
     """The mean over samples of `loss(model(features, weights), targets)`. The defaults make an energy.
 
     Attributes:

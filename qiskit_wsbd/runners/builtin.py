@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..simulator import Simulator
+from ..simulator import Simulator, simulator_for
 from .base import Cotangent, Readings, Runner
 
 _NO_SLOTS = np.empty(0, np.int64)
@@ -32,7 +32,7 @@ class BuiltinRunner(Runner):
         return self._sampled and self.capabilities.built_in and self.readout.best is not None
 
     def _compile(self) -> Simulator:
-        return Simulator(
+        return simulator_for(
             self.circuit,
             self.readout,
             sampled=self._sampled,

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..cost import UNITS, Cost
 from ..problems.objective import CircuitObjective
-from ..problems.problem import Problem
+from ..problems.problem import CircuitProblem
 from ..runners.dry_run import dry_runner, is_small
 from .history import LiveRecord
 from .host import Host
@@ -57,14 +57,14 @@ class Estimate:
         return "\n".join([*lines, self.basis])
 
 
-def first_step(recipe: Recipe, problem: Problem, x0: np.ndarray) -> Cost:
+def first_step(recipe: Recipe, problem: CircuitProblem, x0: np.ndarray) -> Cost:
     """The cost of one step, found without simulating anything."""
     fit = _dry_run(recipe, problem, x0, simulate=False).fit
     fit.advance()
     return fit.objective.meter.spent
 
 
-def estimate(recipe: Recipe, problem: Problem, x0: Any = None) -> Estimate:
+def estimate(recipe: Recipe, problem: CircuitProblem, x0: Any = None) -> Estimate:
     """Price a fit from `x0`, or from a random point."""
     start = np.random.default_rng(0).uniform(0, 1, problem.size) if x0 is None else np.array(x0, dtype=float)
     run, ideal = _dry_run(recipe, problem, start), is_small(problem.model.lowered, problem.readout)
@@ -108,7 +108,7 @@ def estimate(recipe: Recipe, problem: Problem, x0: Any = None) -> Estimate:
     )
 
 
-def _dry_run(recipe: Recipe, problem: Problem, x0: np.ndarray, simulate: bool = True) -> Run:
+def _dry_run(recipe: Recipe, problem: CircuitProblem, x0: np.ndarray, simulate: bool = True) -> Run:
     budget = recipe.settings.budget
     if budget and budget.seconds:  # the fit is planned with this limit, but its wall time cannot be foreseen
         budget = replace(budget, seconds=sys.float_info.max)

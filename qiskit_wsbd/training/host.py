@@ -9,7 +9,7 @@ import numpy as np
 
 from ..cost import Cost
 from ..problems.black_box import BlackBox
-from ..problems.problem import Problem
+from ..problems.problem import CircuitProblem
 from ..runners.metering import Meter
 from .result import Result
 from .series import Series
@@ -35,7 +35,7 @@ class Host:
     """
 
     name: str
-    problem: Problem | BlackBox
+    problem: CircuitProblem | BlackBox
     notify: Callable[[int, np.ndarray, float], None] | None = None
     series: Series | None = None
     warm: bool = False

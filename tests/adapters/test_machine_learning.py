@@ -11,7 +11,7 @@ from qiskit_machine_learning.utils.loss_functions import L2Loss
 
 from qiskit_wsbd import WSBD, adapters
 from qiskit_wsbd.problems.black_box import BlackBox
-from qiskit_wsbd.problems.problem import Problem
+from qiskit_wsbd.problems.problem import CircuitProblem
 from tests.adapters.toys import (
     ANSATZ,
     BITS,
@@ -220,7 +220,7 @@ def test_a_subclass_that_only_adds_keeps_the_circuit_route():
     class Named(EstimatorQNN):
         label = "mine"
 
-    assert isinstance(watch(NeuralNetworkRegressor(network(Named)), X, REALS).host.problem, Problem)
+    assert isinstance(watch(NeuralNetworkRegressor(network(Named)), X, REALS).host.problem, CircuitProblem)
 
 
 def test_any_loss_over_plain_labels_keeps_the_circuit_route():
@@ -231,5 +231,5 @@ def test_an_objective_used_without_a_model():
     objective, calls = BinaryObjectiveFunction(X, REALS, network(EstimatorQNN), L2Loss()), []
     host = adapters.adapt(objective.objective, None, 4, lambda weights, value: calls.append(value))
     host.notify(1, START, 0.5)
-    assert isinstance(host.problem, Problem)
+    assert isinstance(host.problem, CircuitProblem)
     assert calls == [0.5]

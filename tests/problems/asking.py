@@ -2,14 +2,14 @@
 
 from qiskit_wsbd.problems.base import Request
 from qiskit_wsbd.problems.model import Model
-from qiskit_wsbd.problems.problem import Problem
+from qiskit_wsbd.problems.problem import CircuitProblem
 from qiskit_wsbd.problems.shifts import ParameterShift
 from qiskit_wsbd.runners.connection import Execution
 
 
 def problem_with(*, circuit, weights, readout, inputs=(), primitive=None, least_shots=1, **data):
     execution = Execution(primitive=primitive, least_shots=least_shots)
-    return Problem(Model(circuit, weights, readout, inputs), execution=execution, **data)
+    return CircuitProblem(Model(circuit, weights, readout, inputs), execution=execution, **data)
 
 
 def losses(objective, points, batch=None):

@@ -21,7 +21,7 @@ from ...circuits.readout import Classes, Observables, Readout
 from ...circuits.signature import own_qubits, projected, signature
 from ...problems.black_box import BlackBox
 from ...problems.model import Model
-from ...problems.problem import Problem
+from ...problems.problem import CircuitProblem
 from ...runners.dry_run import is_small
 from ...simulator import Simulator
 from ...steps.stock import stock_name, stock_settings
@@ -72,10 +72,10 @@ def describe_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     return described
 
 
-def describe_problem(problem: Problem | BlackBox) -> dict[str, Any]:
+def describe_problem(problem: CircuitProblem | BlackBox) -> dict[str, Any]:
     """A problem. This sends no job, and simulates only small circuits."""
     described = {"number of parameters": problem.size, "kind of loss": "black box"}
-    if isinstance(problem, Problem):
+    if isinstance(problem, CircuitProblem):
         return described | _describe_part("", problem) | {"kind of loss": type(problem.loss).__name__}
     if problem.billed and not problem.parts:  # it is not tried, since that would be paid for
         described["function's operators"] = describe_operators(problem.evaluate)
@@ -102,7 +102,7 @@ def simulated_outputs(model: Model, readout: Readout, angles: np.ndarray) -> lis
 def _describe_part(name: str, part: Any) -> dict[str, Any]:
     if isinstance(part, Model):
         return _describe_model(part, np.full((1, len(part.inputs)), 0.4))
-    if isinstance(part, Problem):
+    if isinstance(part, CircuitProblem):
         outputs = 0.9 * np.sin(np.arange(1, part.targets.size + 1).reshape(part.targets.shape))
         outputs = np.abs(outputs) if part.readout.probabilities else outputs
         with np.errstate(all="ignore"):

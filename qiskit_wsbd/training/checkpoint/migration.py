@@ -10,7 +10,7 @@ import numpy as np
 
 from ...circuits.readout import Classes
 from ...problems.black_box import BlackBox
-from ...problems.problem import Problem
+from ...problems.problem import CircuitProblem
 from ...runners.dry_run import is_small
 from ...runners.traits import backend_of
 from .digests import digest, sketch
@@ -54,7 +54,7 @@ def from_version_1(header: dict[str, Any], old: dict[str, np.ndarray]) -> dict[s
     return {name: np.asarray(value) for name, value in new.items()}
 
 
-def describe_as_version_1(problem: Problem | BlackBox) -> dict[str, Any]:
+def describe_as_version_1(problem: CircuitProblem | BlackBox) -> dict[str, Any]:
     """What a version 1 file knows of a problem, in its own terms."""
     if isinstance(problem, BlackBox):
         return {"number of parameters": problem.size, "kind of loss": "black box"}
