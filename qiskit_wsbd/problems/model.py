@@ -92,6 +92,10 @@ class CompiledModel:
         self.model, self.connection = model, connection
         self.runner = connection.runner(circuit or model.lowered, model.readout)
 
+    def rows(self, slots: np.ndarray) -> int:
+        """The shifted rows that a sample takes for the derivatives by `slots`."""
+        return 2 * len(slots)
+
     def outputs(
         self, points: np.ndarray, samples: np.ndarray, shots: int | None, copies: np.ndarray | None = None
     ) -> Readings:

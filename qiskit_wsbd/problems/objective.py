@@ -98,7 +98,7 @@ class CircuitObjective(Objective):
         elif isinstance(rule, ForwardDifference) and self.info.capabilities.precise:
             rows = len(request.active) + request.repeats
         else:
-            rows = 2 * len(self._plan(request.active).slots) + request.repeats
+            rows = self.compiled.rows(self._plan(request.active).slots) + request.repeats
         if request.copies is not None:
             rows = rows // len(request.copies) * int(request.copies.sum())
             tariff = tariff.by_basis() if request.copies.shape[1] > 1 else tariff
