@@ -7,8 +7,10 @@ from functools import cached_property
 
 import numpy as np
 from qiskit.quantum_info import PauliList, SparsePauliOp
+from scipy.sparse import csr_array
 
 from .best import Best
+from .grouping import qubit_wise_groups
 from .splitting import split_among_bases
 
 # `interpret` is a Python function, so calling it on every outcome is affordable only up to here.
@@ -51,21 +53,44 @@ class Observables:
         """The record that runners update, if any. An outcome's value is the sum of its outputs."""
         return self._whole.best if self._whole else self._best
 
-    @cached_property
+    @property
     def paulis(self) -> PauliList:
         """The distinct terms of all operators, without the identity."""
-        terms = SparsePauliOp.sum([SparsePauliOp(op.paulis) for op in self.operators]).simplify().paulis
-        return terms[np.flatnonzero(_acts(terms))]
+        return self._terms[0]
+
+    @property
+    def coefficients(self) -> csr_array:
+        """The coefficient of each of `paulis` in each output, as (terms, outputs)."""
+        return self._terms[1]
+
+    @cached_property
+    def _terms(self) -> tuple[PauliList, csr_array]:
+        x = np.concatenate([op.paulis.x for op in self.operators])
+        z = np.concatenate([op.paulis.z for op in self.operators])
+        acting = np.flatnonzero((x | z).any(axis=1))
+        numbers: dict[bytes, int] = {}
+        keys = np.packbits(np.hstack([x, z])[acting], axis=1)
+        terms = np.array([numbers.setdefault(key.tobytes(), len(numbers)) for key in keys], int)
+        first = acting[np.unique(terms, return_index=True)[1]]
+        outputs = np.repeat(np.arange(self.size), [len(op) for op in self.operators])[acting]
+        values = np.concatenate([op.coeffs.real for op in self.operators])[acting]
+        coefficients = csr_array((values, (terms, outputs)), shape=(len(first), self.size))
+        return PauliList.from_symplectic(z[first], x[first]), coefficients
+
+    @cached_property
+    def members(self) -> list[np.ndarray]:
+        """For each of `groups`, the positions of its terms in `paulis`."""
+        return qubit_wise_groups(self.paulis)
 
     @cached_property
     def groups(self) -> list[PauliList]:
         """`paulis` in qubit-wise commuting groups. Each group is one measurement basis."""
-        return self.paulis.group_qubit_wise_commuting() if len(self.paulis) else []
+        return [self.paulis[members] for members in self.members]
 
     @property
     def bases(self) -> int:
         """The circuits that one row of angles takes."""
-        return max(1, len(self.groups))
+        return max(1, len(self.members))
 
     @cached_property
     def parts(self) -> list[SparsePauliOp]:
@@ -74,11 +99,11 @@ class Observables:
         They are for sharing shots among bases, and may be more or fewer than `groups`.
         """
         (operator,) = self.operators
-        index = {label: i for i, label in enumerate(operator.paulis.to_labels())}
-        plain = [operator[[index[label] for label in group.to_labels()]] for group in self.groups]
-        split = split_among_bases(operator)
-        costs = [sum(np.linalg.norm(part.coeffs) for part in parts) for parts in (split, plain)]
-        return split if costs[0] < (1 - 1e-9) * costs[1] else plain
+        terms, split = operator[np.flatnonzero(_acts(operator.paulis))], split_among_bases(operator)
+        plain_cost = sum(np.linalg.norm(terms.coeffs[members]) for members in self.members)
+        if sum(np.linalg.norm(part.coeffs) for part in split) < (1 - 1e-9) * plain_cost:
+            return split
+        return [terms[members] for members in self.members]
 
     @cached_property
     def constants(self) -> np.ndarray:
@@ -93,7 +118,7 @@ class Observables:
     @property
     def rotated_qubits(self) -> set[int]:
         """The qubits read in X or Y, whose outcome is uncertain even if no gate touches them."""
-        return {qubit for op in self.operators for qubit in np.flatnonzero(op.paulis.x.any(axis=0)).tolist()}
+        return set(np.flatnonzero(self.paulis.x.any(axis=0)).tolist())
 
     def variance_of(
         self, weights: np.ndarray, mean: np.ndarray, variance: np.ndarray, shots: int
@@ -160,7 +185,7 @@ def _acts(paulis: PauliList) -> np.ndarray:
 
 
 def _hermitian(operator: SparsePauliOp) -> SparsePauliOp:
-    if operator.parameters:
+    if operator.coeffs.dtype == object and operator.parameters:
         raise ValueError(f"The observable has unbound parameters {operator.parameters}. Assign them first.")
     if not np.isfinite(operator.coeffs.astype(complex)).all():
         raise ValueError(f"The observable has non-finite coefficients: {operator.coeffs}. Remove them.")

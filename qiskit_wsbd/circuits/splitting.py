@@ -7,18 +7,18 @@ shots (iterative measurement allocation: Yen, Ganeshram and Izmaylov, npj Quantu
 
 from __future__ import annotations
 
-from functools import reduce
-from operator import or_
-
 import numpy as np
 from qiskit.quantum_info import SparsePauliOp
 from scipy.sparse import csc_array
 
+from .grouping import clashing, first_fit, letters_of
+
 _ITERATIONS = 30
 # A basis with a smaller share of the shots is not worth a circuit, unless a term has no other.
 _LEAST_SHARE = 1e-4
-# Letters are x + 2·z.
-_LETTERS, _Z = (1, 2, 3), 2
+# To keep memory linear, terms are cut into this many pieces in all, or each into this many if that is more.
+_MOST_PIECES, _LEAST_WAYS = 1 << 20, 8
+_Z = 2
 
 
 def split_among_bases(operator: SparsePauliOp) -> list[SparsePauliOp]:
@@ -33,7 +33,7 @@ def split_among_bases(operator: SparsePauliOp) -> list[SparsePauliOp]:
         return parts
     terms = operator[np.flatnonzero(x)]
     terms = terms[np.argsort(-np.abs(terms.coeffs), kind="stable")]
-    measures, home = _bases(terms.paulis.x + 2 * terms.paulis.z)
+    measures, home = _bases(letters_of(terms.paulis))
     # The floors keep a term that is tiny beside the rest from underflowing to 0 ÷ 0.
     squares = (np.abs(terms.coeffs) / (np.abs(terms.coeffs).max() or 1)) ** 2 + 1e-100
     shares = np.sqrt(np.bincount(home, squares))
@@ -55,23 +55,17 @@ def _bases(letters: np.ndarray) -> tuple[csc_array, np.ndarray]:
     Returns (terms, bases), 1 where the basis measures the term once its free qubits are read in Z; and the
     basis in which each term was put.
     """
-    bases = np.zeros_like(letters)
-    # Sets are bit masks: here, of the bases that read this qubit in another letter than this one.
-    clashes = [dict.fromkeys(_LETTERS, 0) for _ in letters.T]
-    home = np.empty(len(letters), int)
-    for term, row in enumerate(letters):
-        support = [(qubit, int(row[qubit])) for qubit in np.flatnonzero(row).tolist()]
-        taken = reduce(or_, (clashes[qubit][letter] for qubit, letter in support))
-        home[term] = basis = (~taken & (taken + 1)).bit_length() - 1
-        bases[basis] |= row
-        for qubit, letter in support:
-            for other in set(_LETTERS) - {letter}:
-                clashes[qubit][other] |= 1 << basis
-    bases = bases[: home.max() + 1]
+    home = first_fit(letters)
+    bases = np.zeros((home.max() + 1, letters.shape[1]), np.uint8)
+    terms, qubits = np.nonzero(letters)
+    bases[home[terms], qubits] = letters[terms, qubits]
     bases[bases == 0] = _Z
-    # For each letter and qubit, the terms that allow it, eight to a byte.
-    allowed = np.packbits([(letters.T == 0) | (letter == letters.T) for letter in _LETTERS], axis=2)
-    qubits = np.arange(letters.shape[1])
-    columns = [np.flatnonzero(np.unpackbits(np.bitwise_and.reduce(allowed[b - 1, qubits]))) for b in bases]
+    clashes, qubits, columns = clashing(letters), np.arange(letters.shape[1]), []
+    room = np.full(len(letters), max(_LEAST_WAYS, _MOST_PIECES // len(letters)))
+    for basis in bases:
+        fits = ~np.bitwise_or.reduce(clashes[qubits, basis - 1])
+        own = np.flatnonzero(np.unpackbits(fits.view(np.uint8), count=len(letters)).view(bool))
+        columns.append(own[room[own] > 0])  # no basis before a term's home measures it
+        room[own] -= 1
     starts = np.cumsum([0, *map(len, columns)])
     return csc_array((np.ones(starts[-1]), np.concatenate(columns), starts), (len(letters), len(bases))), home

@@ -35,10 +35,9 @@ def held_by_symmetry(
         return held & False
     flips = {rotation.slot: rotation.x for rotation in rotations if rotation}
     space = _Space()
-    for operator in readout.operators:
-        terms = operator.paulis[np.abs(operator.coeffs) > _ROUNDING * readout.scale]
-        for letters in np.stack([terms.x, terms.z], axis=2).reshape(len(terms), -1):
-            space.add(reduce(xor, (images[i][0] for i in np.flatnonzero(letters)), 0))
+    terms, large = readout.paulis, (abs(readout.coefficients) > _ROUNDING * readout.scale).sum(axis=1) > 0
+    for letters in np.stack([terms.x, terms.z], axis=2).reshape(len(terms), len(images))[large]:
+        space.add(reduce(xor, (images[i][0] for i in np.flatnonzero(letters).tolist()), 0))
     trained = set(angles.link_slot.tolist())
     for rotation in rotations:
         if rotation and rotation.slot not in trained and (rotation.slot < 0 or not off[rotation.slot]):
@@ -59,18 +58,22 @@ def held_by_symmetry(
 
 
 class _Space:
-    """A linear space of bit masks over GF(2)."""
+    """A linear space of bit masks over GF(2). In reduced echelon form, a sparse mask takes few steps."""
 
     def __init__(self) -> None:
-        self._basis: list[int] = []
+        self._basis: dict[int, int] = {}  # by its pivot, a bit that no other vector has
+        self._pivots = 0
 
     def outside(self, mask: int) -> int:
         """What is left of `mask` after Gaussian elimination: 0 if it is in the space."""
-        for vector in self._basis:
-            mask = min(mask, mask ^ vector)
+        while pivot := (mask & self._pivots).bit_length():
+            mask ^= self._basis[pivot]
         return mask
 
     def add(self, mask: int) -> None:
         """Grow the space to hold `mask`."""
         if rest := self.outside(mask):
-            self._basis.append(rest)
+            bit = 1 << rest.bit_length() - 1
+            self._basis |= {pivot: vector ^ rest for pivot, vector in self._basis.items() if vector & bit}
+            self._basis[rest.bit_length()] = rest
+            self._pivots |= bit

@@ -81,8 +81,7 @@ def class_reading(readout: Classes, place: dict[int, int], frame: Frame) -> Read
 
 def group_weights(readout: Observables) -> list[Basis]:
     """The readout's `groups`, each with its terms' coefficients in every output."""
-    weights = [dict(zip(_keys(op.paulis), op.coeffs.real, strict=True)) for op in readout.operators]
-    return [(g, np.array([[w.get(key, 0.0) for w in weights] for key in _keys(g)])) for g in readout.groups]
+    return [(readout.paulis[own], readout.coefficients[own].toarray()) for own in readout.members]
 
 
 def sampled_reading(measured: Sequence[Basis], place: dict[int, int], frame: Frame, merge: bool) -> Reading:
@@ -132,7 +131,3 @@ def _distinct(columns: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     labels = np.empty(len(order), np.int64)
     labels[order] = np.cumsum(new) - 1
     return order[new], labels
-
-
-def _keys(paulis: PauliList) -> list[bytes]:
-    return [row.tobytes() for row in np.hstack([paulis.x, paulis.z])]
