@@ -1,18 +1,128 @@
-"""Which parts of an observable lie in the light cone of each slot."""
+"""Light cones: the gates on which the value of a Pauli term depends.
+
+With its Clifford gates commuted to the end, a circuit is a list of rotations about Pauli strings. A term
+depends on the rotations that it does not commute with, on the earlier ones that those do not commute with,
+and so on. So neither commuting gates nor a transpiler's basis changes and SWAPs widen a cone.
+
+Sets of qubits and of steps are bit masks.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
+from functools import reduce
+
 import numpy as np
-from qiskit.quantum_info import SparsePauliOp
+from qiskit.quantum_info import PauliList, SparsePauliOp
+from scipy.sparse import csr_array
 
 from .lowering import LoweredCircuit
-from .pruning import effective_gates
+from .pruning import effective_gates, pauli_structure
 from .readout import Observables, Readout
+from .rotations import Pauli, Remainder, Rotation, image_of, product, rewritten
 
+# Up to this many qubits, a circuit with more gates or terms than this for each is not worth analysing.
+_NARROW, _GATES_PER_QUBIT, _TERMS_PER_QUBIT = 32, 200, 50
 # Each part is one more observable to send and to read.
 _PARTS = 16
 # Not worth it unless this share of the variance goes, for the mean gate.
 _LEAST_SAVING = 0.2
+
+
+class LightCones:
+    """The light cones of one circuit, which must not use classical data.
+
+    Attributes:
+        steps: The circuit up to its final Clifford gate, less the steps that only change its global phase.
+    """
+
+    def __init__(self, circuit: LoweredCircuit) -> None:
+        width = circuit.circuit.num_qubits
+        steps, self._images = rewritten(circuit.gates, width)
+        self.steps: list[Rotation | Remainder] = []
+        # A step has a bit for each of its Paulis. For each qubit, these are the bits with an X, and with a Z.
+        self._with_x, self._with_z = [0] * width, [0] * width
+        self._step_of_bit: list[int] = []
+        self._cone_of_bit: list[int] = []
+        self._first_bits = 0
+        for step in steps:
+            self._add(step)
+
+    def of(self, paulis: PauliList) -> Iterator[tuple[Pauli, list[int]]]:
+        """Each term as it is before the final Clifford gate, and the positions in `steps` of its cone."""
+        for letters in paulis.x + 2 * paulis.z.astype(np.uint8):
+            qubits = np.flatnonzero(letters)
+            image = image_of(["IXZY"[letter] for letter in letters[qubits]], qubits.tolist(), self._images)
+            yield image, [self._step_of_bit[bit] for bit in members(self._cone([image]) & self._first_bits)]
+
+    def _add(self, step: Rotation | Remainder) -> None:
+        paulis = [step.pauli] if isinstance(step, Rotation) else _spanning(step)
+        cone, first = self._cone(paulis), len(self._step_of_bit)
+        if not cone and not any(x for x, _, _ in paulis):  # it acts on |0…0⟩, which is an eigenstate
+            return
+        for bit, (x, z, _) in enumerate(paulis, first):
+            for columns, qubits in (self._with_x, x), (self._with_z, z):
+                for qubit in members(qubits):
+                    columns[qubit] |= 1 << bit
+        self._first_bits |= 1 << first
+        self._step_of_bit += [len(self.steps)] * len(paulis)
+        self._cone_of_bit += [cone | (1 << len(paulis)) - 1 << first] * len(paulis)
+        self.steps.append(step)
+
+    def _cone(self, paulis: Iterable[Pauli]) -> int:
+        """The bits of the steps so far on which any of `paulis` depends."""
+        cone = 0
+        for x, z, _ in paulis:
+            clashes = 0
+            for columns, qubits in (self._with_z, x), (self._with_x, z):
+                for qubit in members(qubits):
+                    clashes ^= columns[qubit]
+            while clashes := clashes & ~cone:  # the latest first, since its cone holds most of the others
+                cone |= self._cone_of_bit[clashes.bit_length() - 1]
+        return cone
+
+
+def reach(circuit: LoweredCircuit, paulis: PauliList) -> csr_array:
+    """Which slots can change each term, as booleans shaped (terms, slots). It never misses one.
+
+    Where `has_cones` is false, every slot is taken to reach every term.
+    """
+    shape = len(paulis), len(circuit.expressions)
+    if not has_cones(circuit, len(paulis)):
+        return csr_array(np.ones(shape, bool))
+    cones = LightCones(circuit)
+    slots = [[step.slot] if isinstance(step, Rotation) else _inputs(circuit, step) for step in cones.steps]
+    rows = [sorted(s for step in cone for s in slots[step] if s >= 0) for _, cone in cones.of(paulis)]
+    columns = np.array([slot for row in rows for slot in row], np.int32)
+    return csr_array((np.ones(len(columns), bool), columns, np.cumsum([0, *map(len, rows)])), shape)
+
+
+def has_cones(circuit: LoweredCircuit, terms: int) -> bool:
+    """False if the circuit uses classical data, or is narrow and has very many gates or `terms`."""
+    width = len({qubit for gate in circuit.gates for qubit in gate.qubits})
+    crowded = len(circuit.gates) > _GATES_PER_QUBIT * width or terms > _TERMS_PER_QUBIT * max(width, 4)
+    return not (crowded and 0 < width <= _NARROW) and not any(gate.classical for gate in circuit.gates)
+
+
+def members(mask: int) -> list[int]:
+    """The positions of the set bits, ascending."""
+    found = []
+    while mask:
+        found.append(mask.bit_length() - 1)
+        mask ^= 1 << found[-1]
+    return found[::-1]
+
+
+def _spanning(step: Remainder) -> list[Pauli]:
+    """Paulis, up to their phases, whose products span the gate."""
+    by_bit = step.images[::2] + step.images[1::2]
+    return [reduce(product, (by_bit[bit] for bit in term)) for term in pauli_structure(step.gate)[0]]
+
+
+def _inputs(circuit: LoweredCircuit, step: Remainder) -> list[int]:
+    """The slots of a gate that is no rotation, such as an amplitude encoding."""
+    values = circuit.circuit.data[step.gate.source].params if step.gate.opaque else ()
+    return list({slot.index for value in values for slot in getattr(value, "parameters", ())})
 
 
 def light_cones(circuit: LoweredCircuit, whole: Readout) -> tuple[Observables, np.ndarray] | None:

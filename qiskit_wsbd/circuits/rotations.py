@@ -56,16 +56,35 @@ class Rotation(NamedTuple):
         return not (self.x & other.z ^ self.z & other.x).bit_count() & 1
 
 
+class Remainder(NamedTuple):
+    """A gate that is no rotation, and what the X and Z of each of its qubits have become at its place."""
+
+    gate: Gate
+    images: list[Pauli]
+
+
 def pauli_rotations(gates: Iterable[Gate], width: int) -> tuple[list[Rotation | None], list[Pauli]]:
     """The rotations in time order, and the Clifford C after them as C†PC for P = X₀, Z₀, X₁, Z₁, ….
 
     None stands for a gate that has no such form, such as a reset or a Toffoli gate.
     """
+    steps, images = rewritten(gates, width)
+    return [step if isinstance(step, Rotation) else None for step in steps], images
+
+
+def rewritten(gates: Iterable[Gate], width: int) -> tuple[list[Rotation | Remainder], list[Pauli]]:
+    """`pauli_rotations`, with a `Remainder` in place of each None."""
     rewriter = _Rewriter(width)
     for gate in gates:
         rewriter.add(gate)
     rewriter.settle(range(width))
     return rewriter.rotations, rewriter.images
+
+
+def image_of(letters: Sequence[str], qubits: Iterable[int], images: Sequence[Pauli]) -> Pauli:
+    """C†PC for the Pauli string P, given that for X₀, Z₀, X₁, Z₁, …."""
+    phase, sources = _spelt(letters, qubits)
+    return reduce(product, (images[source] for source in sources), (0, 0, phase))
 
 
 def product(a: Pauli, b: Pauli) -> Pauli:
@@ -85,7 +104,7 @@ class _Rewriter:
     """The gates so far equal `rotations`, then the Clifford of `images`, then residues, then open blocks."""
 
     def __init__(self, width: int) -> None:
-        self.rotations: list[Rotation | None] = []
+        self.rotations: list[Rotation | Remainder] = []
         self.images = [pauli for q in range(width) for pauli in ((1 << q, 0, 0), (0, 1 << q, 0))]
         self._residues: dict[int, np.ndarray] = {}
         self._blocks: dict[int, _Block] = {}
@@ -123,7 +142,7 @@ class _Rewriter:
     def _add_other(self, gate: Gate) -> None:
         if not gate.pauli:
             self.settle(gate.qubits)
-            self.rotations.append(None)
+            self._keep(gate)
             return
         self._close(gate.qubits)
         for letter, qubit in zip(gate.pauli, gate.qubits, strict=True):
@@ -152,7 +171,7 @@ class _Rewriter:
                 if _gate_factors(_bytes(gate)):
                     self.add(gate)
                 else:
-                    self.rotations.append(None)
+                    self._keep(gate)
 
     def _apply(self, qubits: Sequence[int], factors: _Factors) -> None:
         places = [2 * qubit + is_z for qubit in qubits for is_z in (0, 1)]
@@ -168,9 +187,11 @@ class _Rewriter:
             else:
                 self._residues[qubit] = residue
 
+    def _keep(self, gate: Gate) -> None:
+        self.rotations.append(Remainder(gate, [self.images[2 * q + i] for q in gate.qubits for i in (0, 1)]))
+
     def _rotate(self, letters: str, qubits: Sequence[int], slot: int, scale: float) -> None:
-        phase, sources = _spelt(letters, qubits)
-        x, z, phase = reduce(product, (self.images[source] for source in sources), (0, 0, phase))
+        x, z, phase = image_of(letters, qubits, self.images)
         self.rotations.append(Rotation(x, z, slot, -scale if (phase - (x & z).bit_count()) & 2 else scale))
 
 
