@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ..circuits.colouring import Cones
 from ..cost import Cost, Prices
 from ..runners.base import Capabilities
 from ..runners.metering import Meter
@@ -33,6 +34,7 @@ class Info:
         basis_norms: The size of each basis's terms, if shots can be shared unequally among several. Else [1].
         prices: What its work costs, as the budget counts it.
         scale: The size of the loss's largest term that can change, or 0 if that is unknown.
+        cones: The parameters' light cones, if those of one colour are shifted in the same circuit.
     """
 
     capabilities: Capabilities
@@ -46,6 +48,7 @@ class Info:
     scale: float = 0.0
     basis_norms: np.ndarray = field(default_factory=lambda: np.ones(1))
     prices: Prices = field(default_factory=Prices)
+    cones: Cones | None = None
 
     @property
     def size(self) -> int:
@@ -56,6 +59,24 @@ class Info:
     def live_count(self) -> int:
         """The number of live parameters."""
         return int(np.count_nonzero(self.live))
+
+    def rows(self, active: np.ndarray) -> int:
+        """The rows that it takes to move each of the `active` parameters one way."""
+        return int(self.cones.rows(active).max(initial=-1)) + 1 if self.cones else len(active)
+
+    @cached_property
+    def sharing(self) -> float:
+        """The live parameters that one row shifts, on average."""
+        return self.live_count / self.rows(np.flatnonzero(self.live)) if self.cones else 1.0
+
+    @cached_property
+    def crowd(self) -> float:
+        """The live parameters that one of them interacts with, itself included. Without cones, all."""
+        return float(np.mean(self.nearby(1.0 * self.live)[self.live])) if self.cones else self.live_count
+
+    def nearby(self, values: np.ndarray) -> np.ndarray:
+        """For each parameter, the sum of `values` over those that it interacts with."""
+        return self.cones.neighbours @ values if self.cones else np.full(len(values), values.sum())
 
 
 @dataclass(slots=True)

@@ -10,15 +10,16 @@ import numpy as np
 from qiskit.circuit import Parameter, QuantumCircuit
 
 from ..circuits.angles import AngleMap, ShiftPlan
-from ..circuits.cones import light_cones
+from ..circuits.colouring import Cones, is_wide, light_cones
 from ..circuits.layers import layer_of_each
 from ..circuits.lowering import LoweredCircuit, lower
 from ..circuits.pruning import effective_gates
 from ..circuits.readout import Observables, Readout
 from ..circuits.spectra import spectra
-from ..runners.base import Cotangent, Readings, Runner, averaged, displaced, pooled
+from ..runners.base import Cotangent, Readings, Runner, averaged, displaced, pooled, products
 from ..runners.connection import Connection
-from ..runners.variance_reduction import ConeRunner, SharingRunner
+from ..runners.tariff import Tariff
+from ..runners.variance_reduction import SharingRunner
 from .shifts import Expansion, Stencil, sinusoid
 
 # To read light cones, the built-in simulator keeps a table as large as the state for each part.
@@ -76,25 +77,56 @@ class Model:
         return spectra(self.lowered, self.angles)
 
     @cached_property
-    def cones(self) -> tuple[Observables, np.ndarray] | None:
-        """The readout in parts, and those that each slot can change, if that cuts noise."""
-        return light_cones(self.lowered, self.readout)
+    def cones(self) -> tuple[Cones, Cones] | None:
+        """The light cones of the slots and of the weights, if they cut noise or circuits."""
+        cones = light_cones(self.lowered, self.readout, np.unique(self.angles.link_slot))
+        return cones and (cones, cones.of_weights(self.angles))
 
 
 class CompiledModel:
     """A model on a runner. Each method is one job.
 
     Everywhere, `samples` comes from `model.angles.encode(features)`, and `plan` from `model.angles.plan`.
-    `circuit` replaces the model's by a part of it that has the same outputs.
+
+    Args:
+        circuit: Replaces the model's by a part of it that has the same outputs.
+        share: Whether shifts that reach no common term may share a circuit.
     """
 
-    def __init__(self, model: Model, connection: Connection, circuit: LoweredCircuit | None = None) -> None:
-        self.model, self.connection = model, connection
+    def __init__(
+        self, model: Model, connection: Connection, circuit: LoweredCircuit | None = None, share: bool = True
+    ) -> None:
+        self.model, self.connection, self._share = model, connection, share
         self.runner = connection.runner(circuit or model.lowered, model.readout)
+
+    @cached_property
+    def shared(self) -> tuple[Cones, Cones] | None:
+        """The model's cones, if shifts share circuits."""
+        cones = self.model.cones if self._share and is_wide(self.model.lowered) else None
+        # Whole outcomes need the whole state, and a table of its size for each part.
+        tabled = self.model.readout.best is not None and self._too_wide_for_tables
+        return cones if cones and cones[0].colours is not None and not tabled else None
+
+    @property
+    def shift_tariff(self) -> Tariff:
+        """What prices the rows of a derivative."""
+        return (self._parts if self.shared and self.runner.capabilities.sends_jobs else self.runner).tariff
 
     def rows(self, slots: np.ndarray) -> int:
         """The shifted rows that a sample takes for the derivatives by `slots`."""
-        return 2 * len(slots)
+        return 2 * (int(self.shared[0].rows(slots).max(initial=-1)) + 1 if self.shared else len(slots))
+
+    def copies(self, active: np.ndarray, sides: int, repeats: int, copies: np.ndarray | None) -> np.ndarray:
+        """How often `differenced` runs each row of a sample. A shared row, as often as any weight asks."""
+        shifted = sides * len(active)
+        copies = np.ones((1, 1), int) if copies is None else copies
+        copies = np.broadcast_to(copies, (shifted + repeats, copies.shape[1]))
+        if not self.shared:
+            return copies
+        rows = self.shared[1].rows(active)
+        merged = np.zeros((rows.max(initial=-1) + 1, sides), int)
+        np.maximum.at(merged, rows, copies[:shifted].reshape(sides, -1).T)
+        return np.vstack([merged.T.reshape(-1, 1), copies[shifted:]])
 
     def outputs(
         self, points: np.ndarray, samples: np.ndarray, shots: int | None, copies: np.ndarray | None = None
@@ -104,7 +136,7 @@ class CompiledModel:
             copies = np.repeat(copies, len(samples), axis=0)
         rows = _rows(self.model.angles(points[:, None], samples))
         if copies is not None and copies.shape[1] == 1:
-            found = _repeated(self.runner, rows, shots, copies[:, 0])
+            found = _repeated(self.runner, rows, shots, copies)
         else:
             found = self._runner(copies).run(rows, shots)
         shape = len(points), len(samples), self.model.readout.size
@@ -126,7 +158,11 @@ class CompiledModel:
             if any(gate.opaque for gate in self.runner.circuit.gates):
                 raise ValueError("Derivatives by inputs need a circuit of unitary gates with known matrices.")
             slots = np.concatenate([slots, np.setdiff1d(angles.input_slots, slots)])
-        outputs, by_slot = self._runner(copies).vjp(angles(x, samples), slots, shots, cotangent)
+        if self.shared and not self._by_adjoint(shots):
+            outputs, jacobian, *_ = self._within_cones(angles(x, samples), slots, shots, 1)
+            by_slot = products(jacobian, cotangent(outputs.mean))
+        else:
+            outputs, by_slot = self._runner(copies).vjp(angles(x, samples), slots, shots, cotangent)
         if by_inputs:
             order = np.argsort(slots)
             columns = order[np.searchsorted(slots, angles.input_slots, sorter=order)]
@@ -147,12 +183,14 @@ class CompiledModel:
         light_cones: bool = False,
     ) -> Expansion:
         """The outputs and their derivatives by the planned weights, by parameter shift of each gate."""
-        runner = self._runner(copies)
-        if light_cones and copies is None and self._cones:
-            runner = ConeRunner(runner, *self._cones)
-        job = self.model.angles(x, samples), plan.slots, shots, repeats
-        found = _SLOT_RULE.apply(runner.shifted(*job)) if second else Expansion(*runner.jacobian(*job))
-        curvature = found.second and self._chained(found.second, plan, x, samples, order=2)
+        runner, job = self._runner(copies), (self.model.angles(x, samples), plan.slots, shots, repeats)
+        if self.shared and (second or not self._by_adjoint(shots)):
+            found = self._within_cones(*job)
+        elif light_cones and copies is None and (cones := self._quieter):
+            found = _SLOT_RULE.apply_within(cones[0], plan.slots, self._parts.shifted(*job))
+        else:
+            found = _SLOT_RULE.apply(runner.shifted(*job)) if second else Expansion(*runner.jacobian(*job))
+        curvature = self._chained(found.second, plan, x, samples, 2) if second and found.second else None
         if curvature and len(plan.links) > len(plan.owners):
             # The gates of a weight share the unshifted row, so its noise adds up before it is squared.
             squares = self.model.angles.slopes(plan, x, samples) ** 2
@@ -172,8 +210,9 @@ class CompiledModel:
         copies: np.ndarray | None = None,
     ) -> Expansion:
         """The outputs and their derivatives by the `active` weights, each moved whole."""
-        angles = self.model.angles(displaced(x[None], active, stencil.offsets, repeats), samples[:, None])
-        rows, runner = _rows(angles), self.runner
+        cones = self.shared or (self._quieter if stencil.light_cones else None)
+        points = displaced(x[None], active, stencil.offsets, repeats, cones and cones[1].rows(active))
+        rows, runner = _rows(self.model.angles(points, samples[:, None])), self.runner
         if copies is not None and copies.shape[1] > 1:
             runs = np.tile(copies, (len(rows) // len(copies), 1))
             parts = Readings(*(part[:, :, 0] for part in runner.by_basis(rows, shots or 0, runs)))
@@ -183,13 +222,25 @@ class CompiledModel:
             )
             one_shot = (parts.variance * runs * (shots or 0)).sum(axis=0) / (runs > 0).sum(axis=0)
             return found._replace(basis_variance=one_shot)
-        if stencil.light_cones and (cones := self._cones):
-            runner, reached = cones
-            weights = np.zeros((len(self.model.weights), reached.shape[1]), bool)
-            np.logical_or.at(weights, self.model.angles.link_weight, reached[self.model.angles.link_slot])
-        readings = runner.run(rows, shots) if copies is None else _repeated(runner, rows, shots, copies[:, 0])
-        found = stencil.apply(pooled(readings, len(samples), repeats))
-        return found if runner is self.runner else found.summed(1.0 * weights[active], 0.0)
+        if copies is not None:
+            copies = self.copies(active, stencil.offsets.shape[1], repeats, copies)
+        if cones:
+            readings = pooled(self._read_parts(rows, shots, copies), len(samples), repeats)
+            return stencil.apply_within(cones[1], active, readings)
+        return stencil.apply(pooled(_repeated(runner, rows, shots, copies), len(samples), repeats))
+
+    def _within_cones(
+        self, angles: np.ndarray, slots: np.ndarray, shots: int | None, repeats: int
+    ) -> Expansion:
+        """Parameter shift, with the slots of a colour in one row."""
+        assert self.shared
+        rows = displaced(angles, slots, _SLOT_RULE.offsets, repeats, self.shared[0].rows(slots))
+        readings = pooled(self._read_parts(_rows(rows), shots, None), len(angles), repeats)
+        return _SLOT_RULE.apply_within(self.shared[0], slots, readings)
+
+    def _by_adjoint(self, shots: int | None) -> bool:
+        """Whether the built-in simulator has a faster way to the same numbers."""
+        return self.runner.capabilities.built_in and not shots
 
     def _chained(
         self, by_slot: Readings, plan: ShiftPlan, x: np.ndarray, samples: np.ndarray, order: int = 1
@@ -202,21 +253,44 @@ class CompiledModel:
     def _runner(self, copies: np.ndarray | None) -> Runner:
         return self.runner if copies is None else SharingRunner(self.runner, copies)
 
+    @property
+    def _too_wide_for_tables(self) -> bool:
+        return self.runner.capabilities.built_in and self.model.circuit.num_qubits > _CONE_QUBITS
+
     @cached_property
-    def _cones(self) -> tuple[Runner, np.ndarray] | None:
-        """A runner that reads the observable in parts at no extra cost, and the parts each slot reaches."""
-        runner, can = self.runner, self.runner.capabilities
-        too_wide = can.built_in and self.model.circuit.num_qubits > _CONE_QUBITS
-        if can.noise != "shots" or too_wide or self.model.cones is None:
+    def _quieter(self) -> tuple[Cones, Cones] | None:
+        """The model's cones, if shifts share no circuits, but reading the parts cuts noise at no cost."""
+        if self.runner.capabilities.noise != "shots" or self._too_wide_for_tables:
             return None
-        parts, reached = self.model.cones
-        split = self.connection.runner(runner.circuit, parts)
-        return (split, reached) if split.tariff.bases == runner.tariff.bases else None
+        cones = self.model.cones
+        free = cones and cones[0].colours is None and self._parts.tariff.bases == self.runner.tariff.bases
+        return cones if free else None
+
+    @cached_property
+    def _gains(self) -> np.ndarray:
+        """Where every observable gets the same noise, parts are sent larger, so that theirs sums to it."""
+        assert self.model.cones
+        outputs = self.model.cones[0].outputs
+        return np.sqrt(np.bincount(outputs))[outputs] ** (self.runner.capabilities.noise == "gaussian")
+
+    @cached_property
+    def _parts(self) -> Runner:
+        assert self.model.cones
+        parts = self.model.cones[0].parts
+        if (self._gains > 1).any():
+            parts = Observables([op * gain for op, gain in zip(parts.operators, self._gains, strict=True)])
+        return self.connection.runner(self.runner.circuit, parts)
+
+    def _read_parts(self, rows: np.ndarray, shots: int | None, copies: np.ndarray | None) -> Readings:
+        mean, variance = _repeated(self._parts, rows, shots, copies)
+        return Readings(mean / self._gains, variance / self._gains**2)
 
 
-def _repeated(runner: Runner, rows: np.ndarray, shots: int | None, copies: np.ndarray) -> Readings:
-    """Run each row as often as `copies` says, which repeats for each sample."""
-    copies = np.tile(copies, len(rows) // len(copies))
+def _repeated(runner: Runner, rows: np.ndarray, shots: int | None, copies: np.ndarray | None) -> Readings:
+    """Run each row as often as `copies` says, whose one column repeats for each sample."""
+    if copies is None:
+        return runner.run(rows, shots)
+    copies = np.tile(copies[:, 0], len(rows) // len(copies))
     return averaged(runner.run(np.repeat(rows, copies, axis=0), shots), copies)
 
 

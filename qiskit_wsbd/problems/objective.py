@@ -48,6 +48,7 @@ class CircuitObjective(Objective):
             periodic=problem.model.periodic,
             samples=len(problem.features),
             bases=problem.readout.bases,
+            cones=compiled.shared and compiled.shared[1],
             basis_norms=_basis_norms(compiled),
             prices=compiled.runner.tariff.prices,
             linear=problem.loss.linear,
@@ -66,12 +67,14 @@ class CircuitObjective(Objective):
         prune: bool = True,
         **execution: Any,
     ) -> CircuitObjective:
-        """Compile `problem`, with these changes to its `execution`. `prune` leaves out the idle gates."""
+        """Compile `problem`, with these changes to its `execution`.
+
+        With `prune`, idle gates are left out, and shifts share circuits where they can.
+        """
         changed = replace(problem.execution, **execution)
         connection = Connection(changed, meter or Meter(), np.random.default_rng(rng))
-        return cls(
-            problem, CompiledModel(problem.model, connection), problem.model.live_links if prune else None
-        )
+        compiled = CompiledModel(problem.model, connection, share=prune)
+        return cls(problem, compiled, problem.model.live_links if prune else None)
 
     @property
     def frequencies(self) -> np.ndarray:
@@ -90,18 +93,20 @@ class CircuitObjective(Objective):
         return self.info.capabilities.notes
 
     def price(self, request: Request) -> Cost:
-        rule, tariff = request.rule, self.compiled.runner.tariff
-        if isinstance(rule, Points):
-            rows = len(rule.offsets)
-        elif isinstance(rule, Stencil):
-            rows = rule.offsets.shape[1] * len(request.active) + request.repeats
-        elif isinstance(rule, ForwardDifference) and self.info.capabilities.precise:
-            rows = len(request.active) + request.repeats
+        rule, compiled, copies, repeats = request.rule, self.compiled, request.copies, request.repeats
+        tariff = compiled.runner.tariff if isinstance(rule, Points) else compiled.shift_tariff
+        if isinstance(rule, Stencil):
+            rows = int(compiled.copies(request.active, rule.offsets.shape[1], repeats, copies).sum())
         else:
-            rows = self.compiled.rows(self._plan(request.active).slots) + request.repeats
-        if request.copies is not None:
-            rows = rows // len(request.copies) * int(request.copies.sum())
-            tariff = tariff.by_basis() if request.copies.shape[1] > 1 else tariff
+            if isinstance(rule, Points):
+                rows = len(rule.offsets)
+            elif isinstance(rule, ForwardDifference) and self.info.capabilities.precise:
+                rows = self.info.rows(request.active) + repeats
+            else:
+                rows = compiled.rows(self._plan(request.active).slots) + repeats
+            rows = rows if copies is None else rows // len(copies) * int(copies.sum())
+        if copies is not None and copies.shape[1] > 1:
+            tariff = tariff.by_basis()
         samples = self.info.samples if request.batch is None else len(request.batch)
         return tariff.price(samples * rows, self._shots(request))
 
@@ -225,7 +230,12 @@ class CircuitObjective(Objective):
 
 def _basis_norms(compiled: CompiledModel) -> np.ndarray:
     readout = compiled.model.readout
-    if compiled.runner.capabilities.noise != "shots" or readout.size > 1 or readout.bases == 1:
+    if (
+        compiled.runner.capabilities.noise != "shots"
+        or readout.size > 1
+        or readout.bases == 1
+        or compiled.shared
+    ):
         return np.ones(1)
     assert isinstance(readout, Observables)
     return np.array([np.linalg.norm(part.coeffs) for part in readout.parts])

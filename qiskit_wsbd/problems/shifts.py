@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
+from ..circuits.colouring import Cones
 from ..runners.base import Readings
 from .bounds import Bounds
 
@@ -78,15 +80,41 @@ class Stencil(NamedTuple):
         """Combine readings of the shape (samples, 1 + sides·active, outputs), the unshifted point first."""
         mean, variance = readings
         shape = len(mean), self.first.shape[1], -1, mean.shape[2]
-        changes, noise = (mean[:, 1:] - mean[:, :1]).reshape(shape), variance[:, 1:].reshape(shape)
+        changes = Readings((mean[:, 1:] - mean[:, :1]).reshape(shape), variance[:, 1:].reshape(shape))
+        return self._combined(Readings(mean[:, 0], variance[:, 0]), changes, variance[:, :1])
+
+    def apply_within(self, cones: Cones, chosen: np.ndarray, readings: Readings) -> Expansion:
+        """Combine readings of the cones' parts, as (samples, 1 + sides·rows, parts), for the `chosen`."""
+        (mean, variance), sides, size = readings, self.first.shape[1], cones.outputs[-1] + 1
+        mover, part = cones.reached[chosen].nonzero()
+        row = 1 + (mean.shape[1] - 1) // sides * np.arange(sides)[:, None] + cones.rows(chosen)[mover]
+
+        def summed(by_pair: np.ndarray) -> np.ndarray:
+            sums = _added(by_pair, mover * size + cones.outputs[part], len(chosen) * size)
+            return sums.reshape(*by_pair.shape[:-1], len(chosen), size)
+
+        outputs = Readings(*(_added(values[:, 0], cones.outputs, size) for values in readings))
+        changes = Readings(summed(mean[:, row, part] - mean[:, :1, part]), summed(variance[:, row, part]))
+        return self._combined(outputs, changes, summed(variance[:, 0, part]))
+
+    def _combined(self, outputs: Readings, changes: Readings, center_variance: np.ndarray) -> Expansion:
+        """`changes` is (samples, sides, active, outputs), with the variances of the shifted rows alone."""
 
         def combined(weights: np.ndarray) -> Readings:
             w = weights[..., None]
-            spread = (w * w * noise).sum(axis=1) + w.sum(axis=1) ** 2 * variance[:, :1]
-            return Readings((w * changes).sum(axis=1), spread)
+            spread = (w * w * changes.variance).sum(axis=1) + w.sum(axis=1) ** 2 * center_variance
+            return Readings((w * changes.mean).sum(axis=1), spread)
 
-        second = None if self.second is None else combined(self.second)
-        return Expansion(Readings(mean[:, 0], variance[:, 0]), combined(self.first), second)
+        return Expansion(
+            outputs, combined(self.first), None if self.second is None else combined(self.second)
+        )
+
+
+def _added(values: np.ndarray, labels: np.ndarray, size: int) -> np.ndarray:
+    """The sums over the last axis of the values with each label."""
+    flat = values.reshape(math.prod(values.shape[:-1]), len(labels))
+    cells = labels + size * np.arange(len(flat))[:, None]
+    return np.bincount(cells.ravel(), flat.ravel(), len(flat) * size).reshape(*values.shape[:-1], size)
 
 
 Rule = Points | ParameterShift | ForwardDifference | Stencil

@@ -103,21 +103,32 @@ class Runner(ABC):
     ) -> tuple[Readings, Readings]:
         """The outputs, and each row's vector-Jacobian product as (rows, slots)."""
         outputs, jacobian = self.jacobian(angles, slots, shots)
-        weights = cotangent(outputs.mean)[:, :, None]
-        variance = jacobian.variance @ (weights * weights) if shots else jacobian.variance
-        return outputs, Readings((jacobian.mean @ weights)[:, :, 0], variance[:, :, 0])
+        return outputs, products(jacobian, cotangent(outputs.mean))
 
 
-def displaced(centers: np.ndarray, columns: np.ndarray, offsets: np.ndarray, repeats: int) -> np.ndarray:
-    """Each center with one of `columns` moved at a time, then `repeats` times unmoved.
+def products(jacobian: Readings, weights: np.ndarray) -> Readings:
+    """The derivatives of a weighted sum of the outputs, from (rows, slots, outputs) and (rows, outputs)."""
+    weights = weights[:, :, None]
+    return Readings((jacobian.mean @ weights)[:, :, 0], (jacobian.variance @ (weights * weights))[:, :, 0])
 
-    `offsets` is (centers, sides, columns), where any axis but the sides may have length 1. The result is
-    (centers, sides·columns + repeats, width).
+
+def displaced(
+    centers: np.ndarray,
+    columns: np.ndarray,
+    offsets: np.ndarray,
+    repeats: int,
+    groups: np.ndarray | None = None,
+) -> np.ndarray:
+    """Each center with one group of `columns` moved at a time, then `repeats` times unmoved.
+
+    `offsets` is (centers, sides, columns), where any axis but the sides may have length 1. `groups` numbers
+    each column's group; by default each has its own. The result is (centers, sides·groups + repeats, width).
     """
-    k, sides = len(columns), offsets.shape[1]
+    groups = np.arange(len(columns)) if groups is None else groups
+    k, sides = groups.max(initial=-1) + 1, offsets.shape[1]
     rows = np.empty((max(len(centers), len(offsets)), sides * k + repeats, centers.shape[1]))
     rows[:] = centers[:, None]
-    rows[:, np.arange(sides * k).reshape(sides, k), columns] += offsets
+    rows[:, k * np.arange(sides)[:, None] + groups, columns] += offsets
     return rows
 
 

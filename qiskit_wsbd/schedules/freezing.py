@@ -68,8 +68,13 @@ class Freezing:
         indices = np.flatnonzero(live)
         return FreezingState(indices, indices, np.full(len(live), _NEVER), *np.zeros((4, len(live))))
 
-    def choose(self, state: FreezingState, rng: np.random.Generator, block: int) -> np.ndarray:
-        """Sorted indices of the next step's parameters. `block` is how many the step asked for, or 0."""
+    def choose(
+        self, state: FreezingState, rng: np.random.Generator, block: int, colours: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Sorted indices of the next step's parameters. `block` is how many the step asked for, or 0.
+
+        Parameters of one of `colours` share their circuits, so they are drawn together.
+        """
         if state.steps % self.window:
             return state.active
         live = state.live
@@ -78,7 +83,7 @@ class Freezing:
         elif self.fraction is not None or not block:
             # Rounded first, or (1 − 0.7)·10 would give 4.
             block = math.ceil(round((1 - (0.5 if self.fraction is None else self.fraction)) * len(live), 9))
-        active = state.active = live if block >= len(live) else self._draw(state, rng, max(block, 1))
+        active = state.active = live if block >= len(live) else self._draw(state, rng, max(block, 1), colours)
         state.age += 1
         state.age[active] = 1
         if self.reset:
@@ -96,7 +101,9 @@ class Freezing:
         """Each parameter's non-negative importance, in any unit."""
         return SCORES[self.score].value(state.a, state.b, np.maximum(state.seen, 1))
 
-    def _draw(self, state: FreezingState, rng: np.random.Generator, block: int) -> np.ndarray:
+    def _draw(
+        self, state: FreezingState, rng: np.random.Generator, block: int, colours: np.ndarray | None
+    ) -> np.ndarray:
         live = state.live
         weights = self.importance(state)[live]
         if self.selection == "uniform":
@@ -107,13 +114,18 @@ class Freezing:
             weights = (weights * (len(live) / (weights.sum() or 1.0)) + 0.1) * state.age[live] ** 6
         else:
             weights = weights + _EPSILON
-        if self.selection == "deterministic":
-            return live[np.sort(np.argsort(-weights, kind="stable")[:block])]
+        groups = colours if self.layers is None else self.layers
+        group = np.arange(len(live))
+        if groups is not None:
+            group = np.unique(groups[live], return_inverse=True)[1]
+            weights = np.bincount(group, weights)
+            block = math.ceil(block * len(weights) / len(live))
         # The smallest of Exp(1)/weight are a weighted draw without replacement (Efraimidis and Spirakis).
-        if self.layers is None:
-            keys = rng.standard_exponential(len(live)) / weights
-            return live[np.sort(np.argpartition(keys, block - 1)[:block])]
-        layer = np.unique(self.layers[live], return_inverse=True)[1]
-        totals = np.bincount(layer, weights)
-        order = np.argsort(rng.standard_exponential(len(totals)) / totals)
-        return live[np.isin(layer, order[: math.ceil(block * len(totals) / len(live))])]
+        keys = (
+            -weights
+            if self.selection == "deterministic"
+            else rng.standard_exponential(len(weights)) / weights
+        )
+        drawn = np.zeros(len(weights), bool)
+        drawn[np.argsort(keys, kind="stable")[:block]] = True
+        return live[drawn[group]]

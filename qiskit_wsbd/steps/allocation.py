@@ -74,15 +74,16 @@ class Allocation:
     def least_effort(self) -> float:
         """The fewest seconds worth spending on a parameter. With many bases, a random few of them will do."""
         if self.info.samples > 1:
-            return 2 * self.row_seconds() * self.tuning.least_batch
-        return 2 * self.row_seconds() / math.sqrt(len(self.info.basis_norms))
+            return 2 * self.row_seconds() * self.tuning.least_batch / self.info.sharing
+        return 2 * self.row_seconds() / math.sqrt(len(self.info.basis_norms)) / self.info.sharing
 
     def block(self, growth: float) -> int:
         """How many parameters a job should train. Little is frozen while shots are cheap to spread."""
-        info, live = self.info, self.info.live_count
+        info, live, sharing = self.info, self.info.live_count, self.info.sharing
         rows = 2.0 if info.affine else 2 * max(1.0, info.occurrences[info.live].sum() / live)
         pairs = growth * self.first_seconds / (rows * self.row_seconds(growth))
-        return min(max(round(self.tuning.block * math.cbrt(live) * math.sqrt(pairs)), 1), live)
+        colours = max(round(self.tuning.block * math.cbrt(live / sharing) * math.sqrt(pairs)), 1)
+        return min(round(colours * sharing), live)
 
     def measure(
         self, state: Sampling, probe: Probe, efforts: np.ndarray, phase: float, order: int
@@ -90,12 +91,15 @@ class Allocation:
         """Send one job, with about `efforts` seconds for each active parameter. See also `stencil_for`."""
         if probe.objective.model is None:
             return self._of_black_box(state, probe, efforts, 2 if order == 4 or not probe.index else 1)
+        seconds = float(efforts.sum())
+        if self.info.cones:  # a parameter gets the seconds of all that share its rows
+            efforts = efforts * (len(efforts) / self.info.rows(probe.active))
         if self.info.samples == 1 and self.info.affine and self.info.linear:
             found = probe.objective.measure(self._energy_request(state, probe, efforts, phase, order))
             if found.basis_variance is not None:
                 state.basis_noise = state.basis_noise + found.basis_variance
             return found
-        return probe.objective.measure(self._data_request(state, probe, float(efforts.sum()), phase, order))
+        return probe.objective.measure(self._data_request(state, probe, seconds, phase, order))
 
     def _data_request(
         self, state: Sampling, probe: Probe, seconds: float, phase: float, order: int
@@ -105,10 +109,11 @@ class Allocation:
         growth = max(seconds / self.first_seconds, 1.0)
         rows, least = seconds / self.row_seconds(growth), self.least_shots(growth)
         rule: Rule = ParameterShift()
-        shifted = 2 * int(info.occurrences[active].sum())
-        if info.affine and shifted > 2 * len(active):
+        gates, moved = int(info.occurrences[active].sum()), info.rows(active)
+        shifted = 2 * math.ceil(gates * moved / len(active))
+        if info.affine and gates > len(active):
             stencil = stencil_for(probe, phase, order)
-            rule, shifted = stencil, stencil.offsets[0].size
+            rule, shifted = stencil, stencil.offsets.shape[1] * moved
         # A nonlinear loss's slope rests on the unshifted outputs, so those need more than a few shots.
         few_shots = least < _MANY_SHOTS
         wanted = max(tuning.center_share * shifted, 2 * tuning.sample_shots * growth / least)
@@ -120,10 +125,8 @@ class Allocation:
             )
 
         # With many shots the choice of samples is the main noise, and one row a parameter buys twice as many.
-        one_sided = (
-            info.affine and not (info.linear or few_shots) and 2 * batch_size(len(active)) <= info.samples
-        )
-        shifted = len(active) if one_sided else shifted
+        one_sided = info.affine and not (info.linear or few_shots) and 2 * batch_size(moved) <= info.samples
+        shifted = moved if one_sided else shifted
         count, batch = batch_size(shifted), probe.batch
         if not probe.batch_size:
             cursor = probe.rng.random() if state.cursor < 0 else state.cursor
@@ -155,7 +158,8 @@ class Allocation:
             chance = np.minimum(wanted.sum(axis=0) / (shots * (sides > 0).sum(axis=0)[:, None]), 1)
             drawn = probe.rng.random(chance.shape) < chance
             copies, stencil = copies * drawn, stencil._replace(basis_weights=drawn / chance)
-        center = np.maximum(np.round(self.tuning.center_share * wanted.sum(axis=(0, 1)) / 2 / shots), 1)
+        shifted = wanted.sum(axis=(0, 1)) * (info.rows(active) / len(active))
+        center = np.maximum(np.round(self.tuning.center_share * shifted / 2 / shots), 1)
         copies = np.vstack([copies.reshape(-1, len(shares)), center]).astype(int)
         return Request(probe.x, active, stencil, None, shots, 1, copies)
 

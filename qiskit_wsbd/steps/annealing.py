@@ -28,7 +28,7 @@ class Annealing:
     """Damped Rotosolve steps with momentum, in units where each parameter has frequency 1.
 
     With running means h of a parameter's curvature and g² of its squared gradient, A = √(h² + g²) is the
-    amplitude of its sinusoid. With k parameters active, at the temperature τ:
+    amplitude of its sinusoid. With k active parameters in its light cones, at the temperature τ:
 
         D = (A + 3·h)/4 + coupling·k·mean(A) + mean(g²)/(mean(A)·τ)
         velocity ← momentum·velocity − relaxation·atan2(gradient, D),    θ ← θ + velocity
@@ -44,7 +44,7 @@ class Annealing:
 
     def move(self, tuning: Tuning, probe: Probe, found: Measurement) -> Move:
         """Take in a measurement, and move."""
-        info, active, live = probe.info, probe.active, probe.info.live_count
+        info, active, live, crowd = probe.info, probe.active, probe.info.live_count, probe.info.crowd
         frequencies, data = probe.objective.frequencies, info.samples > 1
         # A parameter held at a bound keeps a large gradient, which would be mistaken for noise.
         frequency, free = frequencies[active], probe.movable(found.gradient)
@@ -52,11 +52,12 @@ class Annealing:
         amplitudes = self._remember(tuning, active, slope, found.curvature / frequency**2, data)
 
         # An energy with many parameters has few local minima for heat to cross.
-        first = tuning.data_temperature / math.sqrt(live) if data else tuning.temperature / max(live, _FEW)
+        first = tuning.data_temperature / math.sqrt(crowd) if data else tuning.temperature / max(crowd, _FEW)
         # Over data it is the 1/t of Robbins and Monro.
         temperature = first / (1 + self.sweeps / tuning.memory) ** (1 if data else tuning.cooling)
         typical = amplitudes.sum() / np.count_nonzero(self.visits) or 1.0
-        coupled = np.minimum(info.occurrences[active], _MOST_GATES).sum() or 1
+        gates = np.bincount(active, np.minimum(info.occurrences[active], _MOST_GATES), info.size)
+        coupled = np.maximum(info.nearby(gates)[active], 1)
         common = tuning.coupling * coupled * typical + self.mean_square / (typical * temperature)
         own = amplitudes[active]
         # A sinusoid's signed curvature leads straight to its minimum. A plain function may be unbounded, so
@@ -75,8 +76,10 @@ class Annealing:
         lag = (probe.x - probe.solution) * frequencies
         lag[active] += change
         averaging = polyak_weight(self.steps, tuning.averaging)
-        if length := math.sqrt(lag @ lag):
-            excess = live * self.mean_square / (typical * (common + (0 if data else typical) + 1e-300))
+        if length := math.sqrt(lag @ lag * (crowd / live)):
+            excess = (
+                crowd * self.mean_square / (typical * (common.mean() + (0 if data else typical) + 1e-300))
+            )
             averaging = max(averaging, 1 - (excess / 2) ** 0.25 / length)
         self.sweeps, self.steps = self.sweeps + len(active) / live, self.steps + 1
         gain = self.square[active] / (own + common + 1e-300)

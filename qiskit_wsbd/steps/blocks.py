@@ -32,7 +32,7 @@ class BlockDescent:
     @staticmethod
     def block(tuning: Tuning, info: Info) -> int:
         """How many parameters a step should have."""
-        return math.ceil(math.cbrt(info.live_count) / 2) + 2
+        return round((math.ceil(math.cbrt(info.live_count / info.sharing) / 2) + 2) * info.sharing)
 
     def done(self, tuning: Tuning, probe: Probe) -> bool:
         """Whether the finish should take over. Angles shared by many gates are too coupled to split."""

@@ -57,7 +57,7 @@ class ExactStep:
             move.delta, state.finishing = move.delta + (probe.solution - probe.x)[probe.active], True
         else:
             move = opening.move(self.tuning, probe)
-            if opening.good and self.weighted and not probe.index:
+            if opening.good and self.weighted and not probe.index and not probe.info.cones:
                 held = held_by_symmetry(probe.objective, probe.x)
                 state.held = held if (wanted & ~held).any() else state.held
                 wanted = wanted & ~state.held

@@ -78,6 +78,7 @@ class NoisyStep:
             move = Move(np.zeros(len(active)), found.gradient, found.loss, block=jobs.block(1.0))
         # A pair of rows at the user's shots would give a gradient about as noisy as one evaluation.
         noise = (found.gradient_error / probe.objective.frequencies[active] ** 2) @ efforts / len(active)
+        noise *= probe.info.sharing * probe.info.live_count / probe.info.crowd
         seconds = jobs.row_seconds() * (probe.info.capabilities.shots or USUAL_SHOTS) / jobs.least_shots()
         evidence = move.evidence or Evidence(0)
         move.evidence = evidence._replace(
@@ -95,8 +96,10 @@ class NoisyStep:
         curvature, noise = pooled.curvature[seen], pooled.unit_noise[seen] / pooled.effort[seen]
         # The slope that the start had: a fit that has to travel far did not start near a minimum.
         slope = (pooled.gradient - pooled.stiffness / pooled.damping * pooled.position)[seen]
-        common = pooled.center_noise * probe.info.linear
-        score = aligned(tuning, curvature, slope, noise, common)
+        # Within light cones, a curvature takes part of the unshifted point's noise, and few share it.
+        near = probe.info.crowd / probe.info.live_count
+        common = pooled.center_noise * probe.info.linear * near
+        score = aligned(tuning, curvature, slope, noise, common * near)
         if (curvature / np.sqrt(noise + common))[pooled.held[seen]].min(initial=0) < -2 * tuning.sigmas:
             return FAR  # a saddle
         if state.verdict == GOOD:
@@ -127,7 +130,9 @@ class NoisyStep:
             pooled.efforts(tuning, live, seconds) if self.weighted else live * seconds / live.sum()
         )
         chance = np.minimum(state.efforts / jobs.least_effort(), 1)
-        if probe.info.samples > 1:  # all active parameters get the same, so those worth far less are frozen
+        if probe.info.cones:  # a colour holds parameters of every worth
+            chance = live * min(seconds / (probe.info.live_count * jobs.least_effort()), 1)
+        elif probe.info.samples > 1:  # all active parameters get the same, so those worth far less are frozen
             chance = np.minimum(chance, state.efforts / state.efforts[state.efforts > 0].mean())
         move.block, move.priority = round(chance.sum()), chance / (1 + 1e-6 - chance)
 
@@ -135,7 +140,7 @@ class NoisyStep:
         """The planned seconds of the drawn parameters. The last job shrinks to what the budget leaves."""
         info, least = probe.info, jobs.least_effort()
         efforts = state.efforts[probe.active]
-        if not self.weighted or info.samples > 1 or not info.affine:
+        if not self.weighted or info.samples > 1 or not info.affine or info.cones:
             efforts = np.full(len(efforts), state.efforts.sum() / len(efforts))
         efforts = np.maximum(efforts, least)
         room = ((probe.room or math.inf) - info.prices.job) / (1 + 2 * self.tuning.center_share)

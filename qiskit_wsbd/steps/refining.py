@@ -124,9 +124,8 @@ class Refining:
         # Old gradients go stale: a curvature may be wrong, and each minimum shifts as the others move.
         moves = np.zeros(len(free))
         moves[active] = self.stiffness[active] * (delta * frequencies[active]) ** 2
-        blur = (
-            tuning.staleness * self.damping * (moves[free] + moves.sum() / math.sqrt(probe.info.live_count))
-        )
+        others = probe.info.nearby(moves)[free] / math.sqrt(probe.info.crowd)
+        blur = tuning.staleness * self.damping * (moves[free] + others)
         self.precision[free] = 1 / (h * (noise + blur))
         self.damping_variance += tuning.staleness * self.damping**2
         remaining = math.inf

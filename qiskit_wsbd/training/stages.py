@@ -93,7 +93,9 @@ class GrowingCircuit:
             return whole
         # The built-in simulator skips rotations at zero by itself, so it needs no shorter circuit.
         if not whole.info.capabilities.built_in:
-            compiled = CompiledModel(whole.model, compiled.connection, self.growth.circuit(stage))
+            compiled = CompiledModel(
+                whole.model, compiled.connection, self.growth.circuit(stage), links is not None
+            )
         if links is not None:
             links = links & ~np.isin(whole.model.angles.link_slot, self.growth.idle_slots(stage))
         return CircuitObjective(whole.problem, compiled, links)

@@ -207,8 +207,14 @@ def test_the_variance_of_an_energys_curvature_matches_its_spread(rule, active, r
     assert_variances_match_the_spread(objective, request, 1500, ["curvature"])
 
 
-@pytest.mark.xfail(strict=True, reason="Light cones add up their parts' variances, without the covariances")
-@pytest.mark.parametrize(("kind", "value"), [("diagonal", "losses"), ("energy", "curvature")])
+APART = pytest.mark.xfail(
+    strict=True, reason="Light cones add up their parts' variances, without covariances"
+)
+
+
+@pytest.mark.parametrize(
+    ("kind", "value"), [pytest.param("diagonal", "losses", marks=APART), ("energy", "curvature")]
+)
 def test_variances_within_light_cones_allow_for_shared_shots(kind, value):
     objective = CircuitObjective.of(problem(kind), rng=0, shots=SHOTS)
     assert_variances_match_the_spread(objective, Request(X, ACTIVE[1:], ParameterShift()), 800, [value])

@@ -12,7 +12,7 @@ from qiskit.quantum_info import SparsePauliOp, Statevector
 from qiskit_machine_learning.primitives import QMLSampler
 from scipy import stats
 
-from qiskit_wsbd.circuits.cones import light_cones
+from qiskit_wsbd.circuits.colouring import light_cones
 from qiskit_wsbd.circuits.lowering import lower
 from qiskit_wsbd.circuits.readout import Observables
 from qiskit_wsbd.runners.dry_run import dry_runner
@@ -40,7 +40,7 @@ def test_enough_shots_find_the_ground_state(monkeypatch, built_in, way):
     circuit = qaoa_ansatz(operator) if way == "qaoa" else real_amplitudes(5, "pairwise", reps=1)
     readout = read = Observables([operator])
     if way == "cones":
-        read = light_cones(lower(circuit, circuit.parameters), readout)[0]
+        read = light_cones(lower(circuit, circuit.parameters), readout, np.arange(10)).parts
     if way == "pieces":
         monkeypatch.setattr(threads, "_PIECE_WORK", 10)
     best = None if way == "late" else readout.keep_best()
