@@ -80,7 +80,7 @@ class Model:
     def cones(self) -> tuple[Cones, Cones] | None:
         """The light cones of the slots and of the weights, if they cut noise or circuits."""
         cones = light_cones(self.lowered, self.readout, np.unique(self.angles.link_slot))
-        return cones and (cones, cones.of_weights(self.angles))
+        return (cones, cones.of_weights(self.angles)) if cones else None
 
 
 class CompiledModel:

@@ -173,7 +173,7 @@ class Fit:
         state, schedule, rng = self.state, self.plan.schedule, self.rng
         objective, info, _, phase, turn = self._stage
         chosen = state.schedules[turn]
-        active = schedule.choose(chosen, rng, state.block, info.cones and info.cones.colours)
+        active = schedule.choose(chosen, rng, state.block, info.cones.colours if info.cones else None)
         batch = draw_batch(info.samples, self.batch_size, rng)
         view = self.batch_size, self.bounds, state.warm, info, state.solution, state.explore, self.room()
         probe = Probe(objective, state.x, active, state.index, rng, batch, *view)
