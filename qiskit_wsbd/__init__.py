@@ -1,5 +1,6 @@
 """Qiskit optimizers that pay only for the parameters they train."""
 
+from .adapters.problem import Problem
 from .cost import Budget, Cost, Prices
 from .optimizers.base import BaseOptimizer
 from .optimizers.layerwise import Layerwise
@@ -23,6 +24,7 @@ __all__ = [
     "Move",
     "Prices",
     "Probe",
+    "Problem",
     "Record",
     "Result",
     "Step",

@@ -13,7 +13,7 @@ from typing import Any
 
 from ..cost import Prices
 from ..problems.black_box import BlackBox
-from ..problems.energy import Energy
+from ..problems.function import CircuitFunction
 from ..problems.problem import CircuitProblem
 from ..runners.traits import comes_from
 from ..training.host import Host
@@ -40,7 +40,7 @@ def adapt(
     """Recognise the caller of `minimize`, check it, and repair it where that is safe. No job is sent.
 
     Args:
-        fun: What `minimize` was given: a host's function, an `Energy`, a `CircuitProblem` or any callable.
+        fun: What `minimize` was given: a host's function, one of ours, or any callable.
         jac: Its gradient, which only helps to recognise the host.
         size: The length of the starting point.
         model_callback: The optimizer's `callback` attribute, where ML models put their own.
@@ -66,7 +66,7 @@ def problem_of(model: Any, X: Any = None, y: Any = None) -> CircuitProblem:
     """The problem that training `model` would solve. No job is sent, and `model` is left as it is.
 
     Args:
-        model: A classifier or regressor, a VQE, SamplingVQE or QAOA, an `Energy` or a `CircuitProblem`.
+        model: A classifier or regressor, a VQE, SamplingVQE or QAOA, an `Energy` or a `Problem`.
         X: A model's features, or an eigensolver's operator.
         y: A model's labels or targets.
 
@@ -82,14 +82,14 @@ def problem_of(model: Any, X: Any = None, y: Any = None) -> CircuitProblem:
         from . import algorithms
 
         host = algorithms.host_of(model, X)
-    elif isinstance(model, CircuitProblem | Energy):
+    elif isinstance(model, CircuitProblem | CircuitFunction):
         if X is not None or y is not None:
             raise ValueError(f"X and y do not apply to {type(model).__name__}. Leave them out.")
         host = _recognise(model, None, 0, None, None)
     else:
         raise TypeError(
             f"model={model!r} has no circuit to read. Give a classifier or regressor with its data, "
-            "a VQE, SamplingVQE or QAOA with its operator, or an Energy."
+            "a VQE, SamplingVQE or QAOA with its operator, an Energy or a Problem."
         )
     if not isinstance(host.problem, CircuitProblem):
         raise TypeError(
@@ -104,8 +104,8 @@ def _recognise(
 ) -> Host:
     if isinstance(fun, CircuitProblem | BlackBox):
         return Host(name="the problem", problem=fun)
-    if isinstance(fun, Energy):
-        return _energy(fun)
+    if isinstance(fun, CircuitFunction):
+        return _own(fun)
     if not callable(fun):
         raise TypeError(f"fun={fun!r} is not callable. Give a function of the parameters, or an Energy.")
     # Each family is imported only once one of its members has shown up.
@@ -125,15 +125,17 @@ def _recognise(
     return host
 
 
-def _energy(energy: Energy) -> Host:
-    name, problem = type(energy).__name__, energy.problem
-    overridden = type(energy).__call__ is not Energy.__call__
+def _own(fun: CircuitFunction) -> Host:
+    """An `Energy` or a `Problem`."""
+    name, problem = type(fun).__name__, fun.problem
+    overridden = type(fun).__call__ is not CircuitFunction.__call__
     reason = f"{name} overrides __call__" if overridden else why_no_shifts(problem.model)
+    if not reason and problem.loss.flat:
+        reason = "the loss has no slope"
     if not reason:
-        return Host(name=name, problem=problem, account=energy._meter.count)
-    execution, parts = problem.execution, {"problem": problem, "class": type(energy)}
-    box = black_box(pointwise(energy) if overridden else energy, problem.size, [execution.primitive], parts)
-    box = replace(
-        box, batched=not overridden, noisy=bool(execution.shots) or box.noisy, prices=execution.prices
-    )
+        return Host(name=name, problem=problem, account=fun._meter.count)
+    execution, parts = problem.execution, {"problem": problem, "class": type(fun)}
+    box = black_box(pointwise(fun) if overridden else fun, problem.size, [execution.primitive], parts)
+    noisy = bool(execution.shots or (execution.precision and execution.most_shots)) or box.noisy
+    box = replace(box, batched=not overridden, noisy=noisy, prices=execution.prices)
     return Host(name=name, problem=box, notes=black_box_note(reason))

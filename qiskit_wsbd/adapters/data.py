@@ -46,6 +46,50 @@ def labels(y: Any, samples: int, columns: int) -> np.ndarray:
     return array.reshape(samples, columns)
 
 
+def sample_weights(sample_weight: Any, samples: int) -> np.ndarray:
+    """`sample_weight` as `samples` floats, none negative and not all zero."""
+    array = _finite(sample_weight, "sample_weight")
+    if array.shape not in ((samples,), (samples, 1)):
+        raise DataError(
+            f"sample_weight has shape {array.shape}, but X has {samples} samples. Give one weight for each."
+        )
+    if array.min() < 0 or not array.any():
+        raise DataError(
+            f"sample_weight runs from {array.min():g} to {array.max():g}. "
+            "Give weights of 0 or more, and at least one that is not zero."
+        )
+    return array.ravel()
+
+
+def one_hot(y: Any, outputs: int) -> np.ndarray:
+    """A row for each label. Numbers from 0 name an output, and other labels take theirs in sorted order."""
+    names, codes = encoded(y)
+    if names.dtype.kind in "biuf" and np.isin(names, np.arange(outputs)).all():
+        codes = names.astype(int)[codes]
+    elif len(names) != outputs:
+        raise DataError(
+            f"y has {len(names)} classes, but the network has {outputs} outputs. Give it one output for each "
+            f"class, through output_shape and interpret, or number the classes from 0 to {outputs - 1}."
+        )
+    return (codes.reshape(-1, 1) == np.arange(outputs)).astype(float)
+
+
+def encoded(y: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct labels of `y`, sorted, and the place of each entry among them."""
+    names, codes = np.unique(dense(y), return_inverse=True)
+    check_categories([names])
+    return names, codes
+
+
+def dense(values: Any) -> np.ndarray:
+    """A list, DataFrame or sparse matrix as an array. Python objects take NumPy's type for them."""
+    array = np.asarray(values.toarray() if issparse(values) else values)
+    if array.dtype != object:
+        return array
+    check_categories([array.ravel()])
+    return np.array(array.tolist())
+
+
 def check_categories(categories: Iterable[np.ndarray]) -> None:
     """Refuse missing labels, which a one-hot encoder has silently made a class of their own."""
     for label in chain.from_iterable(categories):

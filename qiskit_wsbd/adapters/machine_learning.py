@@ -16,19 +16,19 @@ from qiskit_machine_learning.algorithms.objective_functions import (
     OneHotObjectiveFunction,
 )
 from qiskit_machine_learning.utils import algorithm_globals
-from qiskit_machine_learning.utils.loss_functions import CrossEntropyLoss, L1Loss, L2Loss
+from qiskit_machine_learning.utils.loss_functions import L1Loss, L2Loss
 
 from ..circuits.readout import Classes
 from ..problems.black_box import BlackBox
-from ..problems.custom_loss import CustomLoss
-from ..problems.losses import Absolute, CrossEntropy, Linear, Loss, Squared
+from ..problems.custom_loss import NOT_SEPARABLE, own_loss
+from ..problems.losses import CrossEntropy, Linear
 from ..problems.problem import CircuitProblem
 from ..training.host import Host
 from . import data, networks
 from .callables import black_box, black_box_note, pointwise, why_no_shifts
+from .losses import stock_loss
 from .recovery import behaves_as, callers, cells, intercept, module_of, private
 
-_LOSSES: dict[type, Callable[[], Loss]] = {L2Loss: Squared, L1Loss: Absolute, CrossEntropyLoss: CrossEntropy}
 _OBJECTIVES = (BinaryObjectiveFunction, MultiClassObjectiveFunction, OneHotObjectiveFunction)
 
 # Finding the classes that `interpret` can give takes a call for every outcome.
@@ -106,9 +106,7 @@ def _problem(objective: ObjectiveFunction, classifier: bool) -> CircuitProblem |
     elif classifier:
         data.check_classes(labels.argmax(axis=1) if one_hot else labels, _predictable(wiring, outputs))
 
-    ours = next(
-        (new() for stock, new in _LOSSES.items() if behaves_as(loss, stock, "__call__", "evaluate")), None
-    )
+    ours = stock_loss(loss)
     if isinstance(objective, MultiClassObjectiveFunction):
         if isinstance(ours, CrossEntropy):
             raise data.DataError(
@@ -120,12 +118,13 @@ def _problem(objective: ObjectiveFunction, classifier: bool) -> CircuitProblem |
         ours, labels = Linear(), np.column_stack(columns).astype(float)
     if wiring is None:
         return f"{type(network).__name__} computes its own forward pass"
-    if ours is None:
-        trial = np.random.default_rng(0).uniform(0.1, 0.9, labels.shape)
-        ours = CustomLoss(loss, trial / trial.sum(axis=1, keepdims=True) if outputs > 1 else trial, labels)
-        if obstacle := ours.obstacle():
-            return f"the loss {type(loss).__name__} {obstacle}"
     model, execution = wiring
+    if ours is None:
+        if (own := own_loss(loss, labels, model.readout)) is None:
+            return f"the loss {type(loss).__name__} {NOT_SEPARABLE}"
+        ours, labels = own
+        if ours.flat:
+            return f"the loss {type(loss).__name__} has no slope"
     if reason := why_no_shifts(model):
         return reason
     if not networks.reads_final_state(model):

@@ -2,29 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from qiskit.circuit import QuantumCircuit
 from qiskit.primitives import BaseEstimatorV2
 
 from .. import checks
-from ..circuits.lowering import LoweredCircuit, lower
 from ..circuits.observables import expectations, pauli_sum
-from ..cost import Cost, Prices
+from ..cost import Prices
 from ..runners.as_run import as_run
 from ..runners.connection import Execution
-from ..runners.metering import Meter
-from .base import Request
+from .function import CircuitFunction
 from .model import Model
-from .objective import CircuitObjective
 from .problem import CircuitProblem
 
 
-class Energy:
+class Energy(CircuitFunction):
     """The expectation value of a Hamiltonian, as a function of an ansatz's parameters.
 
     `WSBD` and `Layerwise` see the circuit inside it. To any other optimizer it is a plain callable, whose
@@ -69,51 +63,8 @@ class Energy:
             circuit = pass_manager.run(ansatz.remove_final_measurements(inplace=False))
             operator = operator.apply_layout(circuit.layout, circuit.num_qubits)
         model = Model(circuit, list(ansatz.parameters), expectations([operator], circuit, "hamiltonian"))
-        self.problem = CircuitProblem(
-            model, execution=Execution(primitive=estimator, shots=shots, prices=prices)
-        )
-        self._meter = Meter()
-        self._rng = np.random.default_rng(seed)
-
-    @property
-    def num_parameters(self) -> int:
-        """The length of a point."""
-        return self.problem.size
-
-    @property
-    def cost(self) -> Cost:
-        """What has been spent on this energy so far, by calls and by finished fits."""
-        return self._meter.spent
-
-    def __call__(self, x: ArrayLike) -> Any:
-        """The energy at one point, or an array of the energies at each row of `x`. Either is one job."""
-        points = np.asarray(x, dtype=float)
-        size = self.num_parameters
-        if points.ndim not in (1, 2) or points.shape[-1] != size or not points.size:
-            raise ValueError(
-                f"x has shape {points.shape}. Give {size} values, or an array of shape (k, {size})."
-            )
-        if not np.isfinite(points).all():
-            raise ValueError(f"x holds {points[~np.isfinite(points)][0]}. Give finite angles.")
-        energies = self._objective.measure(Request.at(np.atleast_2d(points))).losses
-        return float(energies[0]) if points.ndim == 1 else energies
-
-    def __repr__(self) -> str:
-        return f"<Energy of {self.num_parameters} parameters on {self.problem.circuit.num_qubits} qubits>"
-
-    @cached_property
-    def _objective(self) -> CircuitObjective:
-        model = self.problem.model
-        problem = replace(self.problem, model=_ForValues(model.circuit, model.weights, model.readout))
-        return CircuitObjective.of(problem, self._meter, self._rng, prune=False)
-
-
-class _ForValues(Model):
-    """A model that is evaluated and never differentiated, so its weights need no shift rule."""
-
-    @cached_property
-    def lowered(self) -> LoweredCircuit:
-        return lower(self.circuit, ())
+        execution = Execution(primitive=estimator, shots=shots, prices=prices)
+        super().__init__(CircuitProblem(model, execution=execution), seed)
 
 
 def _check_arguments(ansatz: Any, estimator: Any, pass_manager: Any) -> None:

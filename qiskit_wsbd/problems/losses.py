@@ -1,13 +1,15 @@
 """Losses of one sample, as functions of a circuit's outputs.
 
-Outputs and targets are (..., samples, outputs). The formulas are those of qiskit-machine-learning's
-`evaluate` methods; the derivatives are the true ones, which its cross-entropy `gradient` is not.
+Outputs are (..., samples, outputs). Targets have a row for each sample, which only the loss reads. The
+formulas are those of qiskit-machine-learning's `evaluate` methods; the derivatives are the true ones, which
+its cross-entropy `gradient` is not.
 """
 
 from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 
@@ -21,9 +23,14 @@ _LIFTED, _ROUNDING = 0.05, 3e-8
 
 
 class Loss(ABC):
-    """A loss, with what the chain rule and a Gauss-Newton model need of it."""
+    """A loss, with what the chain rule and a Gauss-Newton model need of it.
 
-    linear = False
+    Attributes:
+        linear: Whether it is the outputs' dot product with the targets.
+        flat: Whether it is made of steps, as an error rate is, so that the chain rule gives 0.
+    """
+
+    linear = flat = False
 
     @abstractmethod
     def value(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -41,6 +48,19 @@ class Loss(ABC):
         """Outputs that were sampled with `shots`, kept away from where the loss blows up."""
         return outputs
 
+    def labels(self, targets: np.ndarray) -> np.ndarray:
+        """The columns of `targets` by which samples are alike."""
+        return targets
+
+    def untrained(self, targets: np.ndarray, readout: Readout, weights: Any = None) -> np.ndarray:
+        """Outputs that ignore the features, as (guesses, outputs). A useful model beats them all."""
+        return np.average(targets, axis=0, weights=weights)[None]
+
+
+def mixed_outputs(readout: Readout) -> np.ndarray:
+    """The outputs of a random state, as (1, outputs)."""
+    return np.full((1, readout.size), readout.constants + readout.probabilities / readout.size)
+
 
 class Linear(Loss):
     """Σ target·output: an energy, or the expected loss over a sampled class."""
@@ -55,6 +75,9 @@ class Linear(Loss):
 
     def expand(self, outputs: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return targets, np.zeros(outputs.shape)
+
+    def untrained(self, targets: np.ndarray, readout: Readout, weights: Any = None) -> np.ndarray:
+        return mixed_outputs(readout)
 
 
 class Squared(Loss):
@@ -103,3 +126,29 @@ class CrossEntropy(Loss):
         if readout.probabilities:  # half a count more for each class (the Krichevsky-Trofimov estimate)
             return (outputs * shots + 0.5) / (shots + outputs.shape[-1] / 2)
         return np.maximum(outputs, 0.5 / math.sqrt(shots))
+
+
+class Weighted(Loss):
+    """Another loss times each sample's weight, which is the last column of the targets."""
+
+    def __init__(self, loss: Loss) -> None:
+        self.loss, self.flat = loss, loss.flat
+
+    def value(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        return targets[:, -1] * self.loss.value(outputs, targets[:, :-1])
+
+    def slope(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        return targets[:, -1:] * self.loss.slope(outputs, targets[:, :-1])
+
+    def expand(self, outputs: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        slope, curvature = self.loss.expand(outputs, targets[:, :-1])
+        return targets[:, -1:] * slope, targets[:, -1:] * curvature
+
+    def guard(self, outputs: np.ndarray, shots: int | None, readout: Readout) -> np.ndarray:
+        return self.loss.guard(outputs, shots, readout)
+
+    def labels(self, targets: np.ndarray) -> np.ndarray:
+        return self.loss.labels(targets[:, :-1])
+
+    def untrained(self, targets: np.ndarray, readout: Readout, weights: Any = None) -> np.ndarray:
+        return self.loss.untrained(targets[:, :-1], readout, targets[:, -1])

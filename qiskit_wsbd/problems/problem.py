@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +13,7 @@ from ..circuits.readout import Readout
 from ..runners.connection import Execution
 from ..runners.traits import is_device
 from .batches import alike_order
-from .losses import Linear, Loss
+from .losses import Linear, Loss, Weighted
 from .model import Model
 
 
@@ -23,7 +23,7 @@ class CircuitProblem:
 
     Attributes:
         features: (samples, inputs), finite floats.
-        targets: (samples, outputs), finite floats.
+        targets: A row of finite floats for each sample. The stock losses take one for each output.
         execution: How the host would run the circuit.
     """
 
@@ -67,13 +67,24 @@ class CircuitProblem:
 
     @cached_property
     def constant_loss(self) -> float:
-        """The loss of always predicting the mean target, or for a linear loss, that of a random state."""
-        outputs = self.targets.mean(axis=0)
-        if self.loss.linear:
-            outputs = self.readout.constants + self.readout.probabilities / self.readout.size
-        return float(self.loss.value(np.broadcast_to(outputs, self.targets.shape), self.targets).mean())
+        """The loss of a model that has learnt nothing from the features."""
+        shape = len(self.targets), self.readout.size
+        guesses = self.loss.untrained(self.targets, self.readout)
+        with np.errstate(all="ignore"):  # a guess may lie outside the domain of a user's loss
+            losses = [self.loss.value(np.broadcast_to(row, shape), self.targets).mean() for row in guesses]
+        return float(np.fmin.reduce(losses))
 
     @cached_property
     def sample_order(self) -> np.ndarray:
         """The samples, arranged so that neighbours are alike."""
-        return alike_order(self.features, self.targets)
+        return alike_order(self.features, self.loss.labels(self.targets))
+
+    def weighted(self, weights: np.ndarray) -> CircuitProblem:
+        """The problem of the weighted mean, as `np.average` takes it. Samples of weight 0 are never run."""
+        kept = weights > 0
+        column, targets = (weights[kept] / weights[kept].mean())[:, None], self.targets[kept]
+        if self.loss.linear:
+            return replace(self, features=self.features[kept], targets=column * targets)
+        return replace(
+            self, features=self.features[kept], targets=np.hstack([targets, column]), loss=Weighted(self.loss)
+        )

@@ -31,6 +31,7 @@ LOSSES = {
     "weighted": (vqc, CLASSES, Weighted()),
     "quartic": (MODELS["VQR"][0], REALS, loss_of(lambda p, y: (p - y) ** 4)),
     "quantile": (MODELS["VQR"][0], REALS, loss_of(lambda p, y: np.maximum(0.8 * (y - p), 0.2 * (p - y)))),
+    "by sample": (MODELS["VQR"][0], REALS, loss_of(lambda p, y: np.arange(20) * ((p - y) ** 2).ravel())),
     "hinge": (
         MODELS["binary classifier"][0],
         2 * CLASSES - 1,
@@ -67,7 +68,6 @@ def test_under_shots_it_trains_within_its_budget():
 @pytest.mark.parametrize(
     ("function", "reason"),
     [
-        (lambda p, y: np.arange(20) * ((p - y) ** 2).ravel(), "that sample alone"),
         (lambda p, y: (p - p.mean() - y) ** 2, "that sample alone"),
         (lambda p, y: ((p - y) ** 2).sum(), "that sample alone"),
         (lambda p, y: np.sign(p) != np.sign(y), "has no slope"),
