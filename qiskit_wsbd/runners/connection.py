@@ -12,17 +12,16 @@ import numpy as np
 from qiskit.primitives import StatevectorEstimator, StatevectorSampler
 
 from ..circuits.lowering import LoweredCircuit
-from ..circuits.pruning import effective_gates
 from ..circuits.readout import Classes, Readout
 from ..cost import Prices
-from ..simulator import supports
+from ..primitives.templates import obstacle
 from .base import Capabilities, Runner
 from .builtin import BuiltinRunner
 from .jobs import Jobs
 from .metering import Meter
 from .primitive import PrimitiveRunner
 from .tariff import Tariff
-from .traits import default_shots, is_always_exact, is_reference, is_sampler
+from .traits import default_shots, is_always_exact, is_built_in, is_reference, is_sampler
 
 logger = logging.getLogger(__name__)
 
@@ -82,8 +81,12 @@ class Connection:
         if primitive is not None:
             _check_kind(primitive, readout)
         shots, ideal = self.execution.most_shots, primitive is None or is_reference(primitive)
-        if ideal and self.execution.simulator and supports(circuit, readout):
-            noise: Any = "none" if not shots else "shots" if given or is_sampler(primitive) else "gaussian"
+        own = is_built_in(primitive)
+        wanted = (ideal or own) and self.execution.simulator
+        reason = obstacle(circuit, readout) if wanted else ""
+        if wanted and not reason:
+            sampled = shots and (given or own or is_sampler(primitive))
+            noise: Any = "shots" if sampled else "gaussian" if shots else "none"
             can = Capabilities(
                 route="built-in simulator", shots=shots, noise=noise, precise=not shots, built_in=True
             )
@@ -102,20 +105,11 @@ class Connection:
             shots = None
         self._jobs = self._jobs or Jobs(primitive, shots, self.meter, executor)
         runner = PrimitiveRunner(circuit, readout, self._jobs, shots, self.rng, bool(self.execution.prices))
-        if ideal and self.execution.simulator:
-            note = (
-                f"The built-in simulator cannot apply '{_obstacle(circuit, readout)}', so the circuit runs "
-                f"on {type(primitive).__name__}, which is slower."
-            )
+        if reason:
+            slower = "Aer" if own else type(primitive).__name__
+            note = f"The built-in simulator {reason}, so the circuit runs on {slower}, which is slower."
             runner.capabilities = replace(runner.capabilities, notes=(note,))
         return runner
-
-
-def _obstacle(circuit: LoweredCircuit, readout: Readout) -> str:
-    """The gate that the built-in simulator cannot apply: one with no matrix, or else the widest."""
-    gates = effective_gates(circuit.gates, readout, circuit.circuit.num_qubits)
-    worst = max(gates, key=lambda gate: (gate.opaque, len(gate.qubits)))
-    return circuit.circuit.data[worst.source].name
 
 
 def _check_kind(primitive: Any, readout: Readout) -> None:

@@ -8,22 +8,33 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from qiskit.circuit import QuantumCircuit
 from qiskit.primitives import BackendEstimatorV2
 from qiskit.quantum_info import PauliList
 
+from ..circuits.grouping import qubit_wise_groups
 from ..circuits.lowering import LoweredCircuit
 from ..circuits.readout import Classes, Readout
+from ..primitives.aer import in_aer_gates
+from ..primitives.backends import check_isa
 from .base import Capabilities, Readings, Runner, averaged
 from .faults import is_too_large
 from .foreign import most_circuits
 from .ibm.folding import Folding
 from .ibm.prices import backend_prices
-from .ibm.runtime import check_isa, runtime_tariff
+from .ibm.runtime import runtime_tariff
 from .jobs import Jobs
 from .pubs import EstimatorPubs, SamplerPubs
 from .tariff import JOB_SHOTS, SIMULATED_LEAST_SHOTS, Tariff
-from .traits import backend_of, comes_from, is_device, is_foreign, is_reference, is_runtime, is_sampler
+from .traits import (
+    backend_of,
+    comes_from,
+    is_device,
+    is_foreign,
+    is_reference,
+    is_runtime,
+    is_sampler,
+    simulates_shots,
+)
 
 # How often in one request a job that the service finds too large is sent again as two.
 _HALVINGS = 3
@@ -53,19 +64,25 @@ class PrimitiveRunner(Runner):
             self._folding = Folding(circuit.circuit, len(circuit.expressions))
         sent = self._folding.circuit if self._folding else circuit.circuit
         if comes_from(backend or primitive, "qiskit_aer"):
-            sent = _in_aer_gates(sent)
-        self._pubs = SamplerPubs(sent, readout) if sampler else EstimatorPubs(sent, readout, bool(backend))
+            sent = in_aer_gates(sent)
+        own = simulates_shots(primitive)
+        self._pubs = (
+            SamplerPubs(sent, readout) if sampler else EstimatorPubs(sent, readout, own or bool(backend), own)
+        )
 
         tariff: Tariff
         # Only these are known to read all the terms of a basis from the same shots.
-        grouped = sampler or runtime or _groups_terms(primitive)
+        grouped = sampler or runtime or own or _groups_terms(primitive)
         if runtime:
-            check_isa(self._pubs.circuit, backend)
-            terms = 0 if isinstance(readout, Classes) else max(map(len, readout.groups), default=0)
+            if not comes_from(
+                backend, "qiskit_aer"
+            ):  # Runtime's client and local mode let any circuit through
+                check_isa(self._pubs.circuit, backend)
+            terms = 0 if isinstance(readout, Classes) else max(map(len, readout.members), default=0)
             tariff = runtime_tariff(primitive, self._pubs.circuit, self._pubs.count_bases(), terms)
         else:
             tariff = Tariff(
-                bases=1 if sampler else _circuits(readout, grouped) if backend else readout.bases,
+                bases=1 if sampler else _circuits(readout, grouped) if backend and not own else readout.bases,
                 job_shots=JOB_SHOTS if sampler or backend else math.inf,
                 job_circuits=most_circuits(backend),
                 prices=backend_prices(backend, self._pubs.circuit),
@@ -150,15 +167,5 @@ def _groups_terms(estimator: Any) -> bool:
 def _circuits(readout: Any, grouped: bool) -> int:
     """The circuits that a backend runs for one row: as `BackendEstimatorV2` groups them, or one a term."""
     if grouped and len(readout.paulis):  # grouping is greedy, so the order of the terms matters
-        return len(PauliList(sorted(readout.paulis.to_labels())).group_commuting(qubit_wise=True))
+        return len(qubit_wise_groups(PauliList(sorted(readout.paulis.to_labels()))))
     return max(1, len(readout.paulis))
-
-
-def _in_aer_gates(circuit: QuantumCircuit) -> QuantumCircuit:
-    """Decompose the few standard gates that Aer lacks, such as `ch` and `iswap`, and no others."""
-    from qiskit_aer import AerSimulator
-
-    known = set(AerSimulator().configuration().basis_gates)
-    while unknown := {gate.name for gate in circuit.data if gate.is_standard_gate()} - known:
-        circuit = circuit.decompose(sorted(unknown))
-    return circuit

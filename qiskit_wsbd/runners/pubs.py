@@ -17,6 +17,7 @@ from qiskit.quantum_info import PauliList, SparsePauliOp
 from scipy.sparse import csr_array
 
 from ..circuits.best import Best
+from ..circuits.grouping import qubit_wise_groups
 from ..circuits.readout import Classes, Observables, Readout
 from .traits import precision_for
 
@@ -61,14 +62,20 @@ class Pubs(ABC):
 
 
 class EstimatorPubs(Pubs):
-    """Expectation values from an Estimator. Only one that is `sampling` reports true standard errors."""
+    """Expectation values from an Estimator.
 
-    def __init__(self, circuit: QuantumCircuit, readout: Readout, sampling: bool) -> None:
+    Only one that is `sampling` reports true standard errors. Unless they are `unbiased`, they still need
+    Bessel's correction.
+    """
+
+    def __init__(
+        self, circuit: QuantumCircuit, readout: Readout, sampling: bool, unbiased: bool = False
+    ) -> None:
         assert isinstance(readout, Observables)
         super().__init__(_without_idle_clbits(circuit))
         sizes = np.array([np.abs(operator.coeffs).max() for operator in readout.operators])
         self._units = np.where(sizes < _SMALL_OPERATOR, sizes, 1.0)
-        self._readout, self._sampling = readout, sampling
+        self._readout, self._sampling, self._unbiased = readout, sampling, unbiased
         self._observables = ObservablesArray(self._in_units(readout.operators))
         self._one_basis = False  # whether the latest PUB pairs each row with one basis
 
@@ -86,7 +93,7 @@ class EstimatorPubs(Pubs):
     def count_bases(self) -> int:
         # Grouping is greedy, so its count depends on the order in which the terms are sent.
         terms = dict.fromkeys(term for observable in self._observables.tolist() for term in observable)
-        return len(PauliList(list(terms)).group_commuting(qubit_wise=True))
+        return len(qubit_wise_groups(PauliList(list(terms))))
 
     def write(self, angles: np.ndarray, shots: int | None) -> EstimatorPub:
         values, self._one_basis = self._bindings(angles[:, None]), False
@@ -106,7 +113,7 @@ class EstimatorPubs(Pubs):
         field = "ensemble_standard_error" if "ensemble_standard_error" in result.data else "stds"
         if self._sampling and field in result.data:
             reported = np.asarray(result.data[field], dtype=float).reshape(mean.shape) ** 2
-            bessel = shots / (shots - 1) if shots > 1 else 1
+            bessel = shots / (shots - 1) if shots > 1 and not self._unbiased else 1
             variance = np.where(np.isfinite(reported), reported * bessel, variance)
         mean, variance = mean * self._units, variance * self._units**2
         if self._sampling and shots == 1:  # one shot shows no spread, so its mean square stands in

@@ -13,16 +13,15 @@ from qiskit.primitives.containers.estimator_pub import EstimatorPub
 from qiskit.primitives.containers.sampler_pub import SamplerPub
 from qiskit.quantum_info import PauliList
 
+from ..circuits.grouping import qubit_wise_groups
 from ..cost import Cost, Prices
 from .ibm.prices import backend_prices
 from .ibm.runtime import runtime_tariff
 from .tariff import Tariff
-from .traits import backend_of, default_shots, is_always_exact, is_runtime, is_sampler
+from .traits import backend_of, default_shots, is_always_exact, is_runtime, is_sampler, simulates_shots
 
 # A projector is measured in the basis of its Pauli.
 _BASIS = str.maketrans("01+-rl", "ZZXXYY")
-# Qiskit's grouping takes memory as the square of the terms, which an operator pool cannot afford.
-_GROUPED_BY_QISKIT = 4000
 
 
 def quote(
@@ -70,22 +69,11 @@ def _circuits(estimator: Any, pub: EstimatorPub) -> int:
 
 def _groups(estimator: Any) -> bool:
     """Whether it measures commuting terms together. Another provider's may run a circuit for each."""
-    if is_runtime(estimator) or backend_of(estimator) is None:
+    if is_runtime(estimator) or simulates_shots(estimator) or backend_of(estimator) is None:
         return True
     return bool(getattr(getattr(estimator, "options", None), "abelian_grouping", False))
 
 
 @lru_cache(maxsize=256)
 def _bases(labels: tuple[str, ...]) -> int:
-    if len(labels) < 2:
-        return len(labels)
-    if len(labels) <= _GROUPED_BY_QISKIT:
-        return len(PauliList(list(labels)).group_commuting(qubit_wise=True))
-    terms = np.array([[letter != "I" and ord(letter) for letter in label] for label in labels], np.uint8)
-    left, count = terms[np.argsort(-np.count_nonzero(terms, axis=1), kind="stable")], 0
-    while len(left):  # first fit: the longest term that is left opens a basis, and others fill its gaps
-        basis, fitting = left[0], left
-        while len(fitting := fitting[((fitting == basis) | (fitting == 0) | (basis == 0)).all(axis=1)]):
-            basis, fitting = np.maximum(basis, fitting[0]), fitting[1:]
-        left, count = left[~((left == basis) | (left == 0)).all(axis=1)], count + 1
-    return count
+    return len(qubit_wise_groups(PauliList(list(labels)))) if labels else 0

@@ -127,6 +127,19 @@ class Tap:
         return job
 
 
+def charge(primitive: Any, pubs: Callable[[], list[Any]], **options: Any) -> None:
+    """Count `primitive.run(pubs(), **options)`, a job that is about to be simulated without that call."""
+    for tap in _listeners(primitive):
+        tap._guard(primitive)
+        tap._send(primitive, pubs(), options, lambda: None)
+
+
+def _listeners(primitive: Any) -> list[Tap]:
+    entries, thread = list(_open), threading.get_ident()
+    taps = [tap for tap, owner in entries if owner == thread]
+    return taps or [tap for tap, _ in entries if any(primitive is held for held in tap.known)]
+
+
 def is_billed(target: Any) -> bool:
     """Whether a primitive, or a bare backend, stands for real hardware."""
     return is_device(SimpleNamespace(backend=target) if isinstance(target, BackendV2) else target)
@@ -149,9 +162,7 @@ def _wrap_classes() -> None:
 def _wrapped(run: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(run)
     def tapped(self: Any, *args: Any, **options: Any) -> Any:
-        entries, thread = list(_open), threading.get_ident()
-        taps = [tap for tap, owner in entries if owner == thread]
-        taps = taps or [tap for tap, _ in entries if any(self is held for held in tap.known)]
+        taps = _listeners(self)
         for tap in taps:
             tap._guard(self)
         # A subclass's call of its base, a wrapper's of its primitive or Runtime's of Aer is no second job.

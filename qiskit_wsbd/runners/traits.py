@@ -10,6 +10,9 @@ from typing import Any
 from qiskit.primitives import BaseEstimatorV2, BaseSamplerV2, StatevectorEstimator, StatevectorSampler
 from qiskit.providers import BackendV2
 
+from ..primitives import Estimator, Sampler
+from ..primitives.expectations import shots_for
+
 _QML = "qiskit_machine_learning.primitives"
 _SIMULATED_BACKENDS = (
     "qiskit_aer",
@@ -48,6 +51,16 @@ def is_reference(primitive: Any) -> bool:
     return kind in (StatevectorEstimator, StatevectorSampler) or kind.__module__.startswith(_QML)
 
 
+def is_built_in(primitive: Any) -> bool:
+    """Whether it is exactly this package's Estimator or Sampler, whose work a runner may do directly."""
+    return type(primitive) in (Estimator, Sampler)
+
+
+def simulates_shots(primitive: Any) -> bool:
+    """Whether it is this package's Estimator or Sampler, or a subclass: exact, or with real shots."""
+    return isinstance(primitive, Estimator | Sampler)
+
+
 def is_runtime(primitive: Any) -> bool:
     """Whether it is one of IBM Runtime's primitives, in local mode or not."""
     return comes_from(primitive, "qiskit_ibm_runtime")
@@ -59,21 +72,26 @@ def is_always_exact(primitive: Any) -> bool:
 
 
 def backend_of(primitive: Any) -> BackendV2 | None:
-    """The backend that it samples, whether it shows it, keeps it private or wraps a primitive that has it."""
+    """The backend that it samples or imitates, whether it shows it, hides it or wraps a primitive with it."""
+    return _holding(primitive)[1]
+
+
+def _holding(primitive: Any) -> tuple[Any, BackendV2 | None]:
+    """The outermost layer that has a backend, and that backend."""
     for layer in _layers(primitive):
         if comes_from(layer, "qiskit_aer"):  # Aer's primitives hold a simulator, but only as their engine
-            return None
+            break
         shown = getattr(layer, "backend", None)
         for held in (shown() if callable(shown) else shown, *_attributes(layer)):
             if isinstance(held, BackendV2):
-                return held
-    return None
+                return layer, held
+    return None, None
 
 
 def is_device(primitive: Any) -> bool:
     """Whether it runs on real, billed hardware. Any backend that is not a known simulator counts."""
-    backend = backend_of(primitive)
-    if backend is None or type(backend).__name__ == "BraketLocalBackend":
+    holder, backend = _holding(primitive)
+    if backend is None or simulates_shots(holder) or type(backend).__name__ == "BraketLocalBackend":
         return False
     return not comes_from(backend, *_SIMULATED_BACKENDS)
 
@@ -91,14 +109,14 @@ def default_shots(primitive: Any, precision: float | None = None) -> int | None:
         usual = _RUNTIME_SHOTS if is_runtime(primitive) else _USUAL_SHOTS
         return int(_default(primitive, "shots") or usual)
     # A backend cannot be exact, so a network's precision of 0 leaves the choice to the primitive.
-    sampling = backend_of(primitive) is not None
+    holder, backend = _holding(primitive)
+    sampling = backend is not None and not simulates_shots(holder)
     if precision is None or (precision == 0 and sampling):
         if shots := _default(primitive, "shots"):
             return int(shots)
         precision = _default(primitive, "precision")
     if precision:
-        # The margin keeps a rounding error in 1/√1000 from asking for 1001 shots.
-        return math.ceil((1 - 1e-12) / precision**2)
+        return shots_for(precision)
     return None if precision == 0 and not sampling else _RUNTIME_SHOTS
 
 

@@ -9,7 +9,7 @@ from qiskit.exceptions import QiskitError
 from qiskit.transpiler.passes import TimeUnitConversion
 
 from ...cost import Prices
-from ..traits import comes_from
+from ...primitives.backends import repetition_delay
 
 # What published bills show for each shot, beyond its delay and its circuit.
 _SHOT_OVERHEAD = 10e-6
@@ -29,8 +29,8 @@ def backend_prices(
     A shot takes rep_delay + reset + stretch · gates + measurement + overhead, where `stretch` is the mean
     factor by which error mitigation lengthens the circuit.
     """
-    if rep_delay is None and comes_from(backend, "qiskit_ibm_runtime"):
-        rep_delay = getattr(backend.configuration(), "default_rep_delay", None)
+    if rep_delay is None:
+        rep_delay = repetition_delay(backend)
     if rep_delay is None:
         return Prices()
     try:

@@ -9,7 +9,6 @@ from functools import partial, reduce
 from typing import Any
 
 from qiskit.circuit import QuantumCircuit, Qubit
-from qiskit.providers import BackendV2
 
 from ..tariff import JOB_SHOTS, Tariff
 from ..traits import backend_of, comes_from, is_sampler
@@ -34,18 +33,6 @@ _CIRCUIT_INSTRUCTIONS = 60
 # Twirling runs whole randomizations, by default at most this many and of at least this many shots.
 _RANDOMIZATIONS = 32
 _RANDOMIZATION_SHOTS = 64
-
-
-def check_isa(circuit: QuantumCircuit, backend: BackendV2) -> None:
-    """Refuse a circuit that the service would reject, which Runtime's client and local mode let through."""
-    from qiskit_ibm_runtime.utils.utils import is_isa_circuit
-
-    if not comes_from(backend, "qiskit_aer") and (reason := is_isa_circuit(circuit, backend.target)):
-        raise ValueError(
-            f"The circuit cannot run on {backend.name}: {reason} Transpile it for that backend first: give "
-            "VQC or Energy pass_manager=generate_preset_pass_manager(backend=backend), or give the host a "
-            "transpiled circuit and observable.apply_layout(circuit.layout)."
-        )
 
 
 @dataclass(frozen=True, kw_only=True)
