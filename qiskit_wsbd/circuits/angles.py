@@ -108,8 +108,9 @@ class AngleMap:
         samples = np.hstack(
             [np.zeros((len(features), 1)), features, np.empty((len(features), len(self._encoded)))]
         )
+        columns = list(features.T)
         for i, formula in enumerate(self._encoded.values(), 1 + self._inputs):
-            samples[:, i] = formula(list(features.T))
+            samples[:, i] = formula(columns)
         if not np.isfinite(samples).all():
             row = int(np.argwhere(~np.isfinite(samples))[0, 0])
             raise ValueError(
@@ -148,7 +149,7 @@ class AngleMap:
         by_input, values = np.zeros((len(samples), self._inputs)), self._columns(x, samples)
         for slot, derivative in zip(self.input_slots.tolist(), by_slot.T, strict=True):
             formula = self._encoded.get(slot) or self._general[slot]
-            for column in formula.columns.intersection(range(self._inputs)):
+            for column in (column for column in formula.columns if column < self._inputs):
                 by_input[:, column] += derivative * formula.derivative(column)(values)
         return by_input
 

@@ -23,6 +23,8 @@ from qiskit.exceptions import QiskitError
 from qiskit.quantum_info import Operator, SparsePauliOp
 from qiskit.synthesis import SuzukiTrotter
 
+from .preparation import is_fixed_state
+
 # Qiskit copies and binds nested gates by recursion, and runs out of stack not far beyond this.
 MAX_DEPTH = 100
 
@@ -55,12 +57,21 @@ def flatten(
             yield part.replace(qubits=[wire[q] for q in part.qubits], clbits=[wire[c] for c in part.clbits])
 
 
-def inlined(circuit: QuantumCircuit, product_formula: bool = False) -> QuantumCircuit:
-    """`circuit` without composite gates and parameterised controlled ones. It is itself if it has none."""
-    if all(map(_is_plain, circuit.data)):
+def inlined(
+    circuit: QuantumCircuit, product_formula: bool = False, keep_states: bool = False
+) -> QuantumCircuit:
+    """`circuit` without composite gates and parameterised controlled ones. It is itself if it has none.
+
+    With `keep_states`, an `initialize` or a `StatePreparation` of many amplitudes is not synthesised.
+    """
+
+    def keep(instruction: CircuitInstruction) -> bool:
+        return _is_plain(instruction) or (keep_states and is_fixed_state(instruction))
+
+    if all(map(keep, circuit.data)):
         return circuit
     flat = circuit.copy_empty_like()
-    for instruction in flatten(circuit, _is_plain, product_formula):
+    for instruction in flatten(circuit, keep, product_formula):
         if instruction.is_control_flow():
             blocks = [inlined(block, product_formula) for block in instruction.operation.blocks]
             instruction = instruction.replace(operation=instruction.operation.replace_blocks(blocks))

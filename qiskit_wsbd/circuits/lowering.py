@@ -6,7 +6,7 @@ derivatives, whatever sharing or expressions the user's parameters went through 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -25,6 +25,7 @@ from qiskit.exceptions import QiskitError
 from qiskit.quantum_info import Operator
 
 from .inlining import flatten
+from .preparation import Preparation, is_fixed_state, preparation_of
 
 # Gates that are sent as they are, which keeps an ISA circuit ISA: for each, its rotations in time order
 # as (Pauli, position of the angle). Controlled rotations are absent on purpose: they need a four-term
@@ -48,8 +49,8 @@ class NoShiftRule(ValueError):
 class Gate:
     """A rotation exp(−i·angle·P/2), a fixed unitary, or neither: then it is *opaque*.
 
-    Opaque gates (resets, mid-circuit measurements, control flow, amplitude encodings) are left to the
-    user's primitive.
+    Opaque gates (resets, mid-circuit measurements, control flow) are left to the user's primitive. An
+    amplitude encoding is opaque too, but the statevector simulator starts from its `preparation`.
 
     Attributes:
         qubits: Indices of the qubits it acts on.
@@ -58,6 +59,7 @@ class Gate:
         slot: For a rotation, the column of its angle in a row of angles.
         matrix: For a fixed unitary, its matrix; `qubits[0]` is the least significant bit.
         classical: Whether it reads or writes classical data.
+        preparation: For an amplitude encoding that is the first gate on its qubits, the state it makes.
     """
 
     qubits: tuple[int, ...]
@@ -66,10 +68,11 @@ class Gate:
     slot: int = -1
     matrix: np.ndarray | None = None
     classical: bool = False
+    preparation: Preparation | None = None
 
     @property
     def opaque(self) -> bool:
-        """Whether nothing is known of what it does."""
+        """Whether nothing is known of what it does to an arbitrary state."""
         return not self.pauli and self.matrix is None
 
 
@@ -112,7 +115,7 @@ def lower(circuit: QuantumCircuit, weights: Sequence[Parameter]) -> LoweredCircu
     Raises:
         NoShiftRule: If one of `weights` sits in an instruction that cannot be reduced to rotations.
     """
-    flat = [i for i in flatten(circuit, _is_elementary) if i.name != "global_phase"]
+    flat = [i for i in _instructions(circuit) if i.name != "global_phase"]
     trained = frozenset(weights)
     for instruction in flat:
         _check_shift_rule(instruction, trained)
@@ -137,14 +140,28 @@ def lower(circuit: QuantumCircuit, weights: Sequence[Parameter]) -> LoweredCircu
         lowered.append(instruction, copy=False)
         if instruction.name in _NO_EFFECT:
             continue
-        touched.update(qubits)
         if angles and _is_rotation(instruction):
             gates += [Gate(qubits, source, pauli, first + i) for pauli, i in _ROTATIONS[instruction.name]]
         else:
             classical = bool(instruction.clbits) or instruction.is_control_flow()
-            matrix = None if angles else _matrix(instruction)
-            gates.append(Gate(qubits, source, matrix=matrix, classical=classical))
+            own = {slots[slot]: slot for slot in range(first, len(expressions))}
+            state = preparation_of(instruction, own) if touched.isdisjoint(qubits) else None
+            matrix = None if angles or state else _matrix(instruction)
+            gates.append(Gate(qubits, source, matrix=matrix, classical=classical, preparation=state))
+        touched.update(qubits)
     return LoweredCircuit(lowered, tuple(gates), tuple(expressions), measurements)
+
+
+def _instructions(circuit: QuantumCircuit) -> Iterator[CircuitInstruction]:
+    """Elementary instructions, and whole states on qubits that are still |0⟩."""
+    touched: set[Qubit] = set()
+    for instruction in flatten(circuit, lambda i: _is_elementary(i) or is_fixed_state(i)):
+        if is_fixed_state(instruction) and not touched.isdisjoint(instruction.qubits):
+            yield from flatten(_alone(instruction), _is_elementary)
+        else:
+            yield instruction
+        if instruction.name not in (*_NO_EFFECT, "reset"):
+            touched.update(instruction.qubits)
 
 
 def _is_elementary(instruction: CircuitInstruction) -> bool:
@@ -200,9 +217,15 @@ def _angles(instruction: CircuitInstruction) -> list[ParameterExpression | float
 def _with_slots(instruction: CircuitInstruction, slots: Sequence[Parameter]) -> CircuitInstruction:
     if _is_rotation(instruction):
         return instruction.replace(operation=instruction.operation.base_class(*slots))
-    alone = QuantumCircuit(list(instruction.qubits), list(instruction.clbits))
-    alone.append(instruction)
-    return alone.assign_parameters(dict(zip(_variables(instruction), slots, strict=True))).data[0]
+    return (
+        _alone(instruction).assign_parameters(dict(zip(_variables(instruction), slots, strict=True))).data[0]
+    )
+
+
+def _alone(instruction: CircuitInstruction) -> QuantumCircuit:
+    circuit = QuantumCircuit(list(instruction.qubits), list(instruction.clbits))
+    circuit.append(instruction)
+    return circuit
 
 
 def _matrix(instruction: CircuitInstruction) -> np.ndarray | None:

@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..circuits.lowering import Gate, LoweredCircuit
+from ..circuits.preparation import Preparation
 from ..circuits.pruning import effective_gates
 from ..circuits.readout import Readout
 from ..circuits.strings import as_strings
 from .program import Frame, Program, compile_gates
 from .runs import compile_strings
-from .threads import too_wide
+from .threads import amplitudes_in_memory, too_wide
 
 # Masks over more qubits than this would not fit an int64.
 _MASK_BITS = 62
@@ -22,12 +23,16 @@ _GATES_PER_STRING = 10
 
 
 class Compiled(NamedTuple):
-    """A program on `width` bits, where qubit q is bit `place[q]`, and the frame after it."""
+    """A program on `width` bits, where qubit q is bit `place[q]`, and the frame after it.
+
+    `encodings` are the preparations whose amplitudes it reads off the end of each row, in that order.
+    """
 
     program: Program
     frame: Frame
     place: dict[int, int]
     width: int
+    encodings: list[Preparation]
 
     @property
     def work(self) -> int:
@@ -36,7 +41,9 @@ class Compiled(NamedTuple):
         turns = np.count_nonzero(np.arange(len(passes)) < passes["head"] + 2) + np.count_nonzero(
             passes["tail"] == 0
         )
-        return int(turns + len(self.program.terms) // 2) * ((1 << self.width >> 3) + 4)
+        return int(turns + len(self.program.terms) // 2) * ((1 << self.width >> 3) + 4) + len(
+            self.program.start
+        )
 
 
 def _used_qubits(gates: Sequence[Gate], readout: Readout) -> set[int]:
@@ -68,6 +75,8 @@ def _compiled(
 ) -> Compiled:
     place = {qubit: bit for bit, qubit in enumerate(sorted(_used_qubits(gates, readout)))}
     width = max(len(place), 3)
-    if width > _MASK_BITS:
+    prepared = sum(len(gate.qubits) for gate in gates if gate.preparation)
+    if width > _MASK_BITS or not amplitudes_in_memory() >> prepared:
         raise too_wide(width)
-    return Compiled(*compiler(gates, place, width), place, width)
+    encodings = [gate.preparation for gate in gates if gate.preparation and len(gate.preparation.slots)]
+    return Compiled(*compiler(gates, place, width), place, width, encodings)

@@ -28,7 +28,8 @@ from .passes import (
     is_identity,
     level_probabilities,
     overlap,
-    reset,
+    prepare,
+    prepare_back,
     run_back,
     turn,
     turn_back,
@@ -121,14 +122,16 @@ def adjoint(
     slots: np.ndarray,
     slot_passes: np.ndarray,
     weights: np.ndarray,
+    amplitudes: int = 0,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Exact outputs, and as (rows, slots, sums) the derivatives of weighted sums of them.
 
     `weights` is (rows or 1, sums, outputs). Each sum costs one run backwards, which ends at the first
-    turn that holds one of `slots`.
+    turn that holds one of `slots`. `amplitudes` is 0, or the number of columns of amplitudes that end a row:
+    their derivatives then follow the slots'.
     """
     outputs = np.zeros((len(angles), 2, reading.size))
-    derivatives = np.zeros((len(angles), len(slots), weights.shape[1]))
+    derivatives = np.zeros((len(angles), len(slots) + amplitudes, weights.shape[1]))
     _adjoint(
         program, reading, angles, slots, slot_passes, weights, empty_states(4, reading), outputs, derivatives
     )
@@ -167,6 +170,7 @@ def _shift(
     fuse(reading.turns, angles, np.int64(0), basis_turns, axes)
     for row in range(len(angles)):
         fuse(program, angles, row, turns, axes)
+        prepare(program, angles, row, states[_FINAL])
         _shift_row(program, reading, space, slots, slot_passes, order, draws, row, rng, out[row])
 
 
@@ -185,10 +189,9 @@ def _shift_row(
 ) -> None:
     states, turns, walked, end = space.states, space.turns, np.int64(0), len(program.passes)
     final, spare, walker, tangent = states[_FINAL], states[_SPARE], states[_WALKER], states[_TANGENT]
-    reset(final)
-    advance(program, turns, walked, end, final, spare, space.table)
     if len(slots):
-        reset(walker)
+        copy(final, walker)
+    advance(program, turns, walked, end, final, spare, space.table)
     for entry in range(-1, len(slots)):  # the unshifted point first, then slots in the order of their turns
         k = order[entry] if entry >= 0 else -1
         moved = entry >= 0 and slot_passes[k] >= 0
@@ -281,7 +284,8 @@ def _adjoint(
     outputs: np.ndarray,
     derivatives: np.ndarray,
 ) -> None:
-    end, first, last = len(program.passes), len(program.passes), -1
+    end, by_amplitudes = len(program.passes), derivatives.shape[1] > len(slots)
+    first, last = 0 if by_amplitudes else end, -1
     for index in slot_passes:
         if index >= 0:
             first, last = min(first, index), max(last, index)
@@ -289,10 +293,13 @@ def _adjoint(
     table = np.empty(TABLE_SHAPE)
     for row in range(len(angles)):
         fuse(program, angles, row, turns, axes)
+        prepare(program, angles, row, states[_FINAL])
         _forward(program, reading, turns, states, table, outputs[row])
         sums = weights[row % len(weights)]
         for which in range(len(sums)):
             scale = _backward(program, reading, turns, sums, which, first, last, states, table, along)
+            if by_amplitudes:
+                prepare_back(program, angles, row, states[_TANGENT], scale, derivatives[row, :, which])
             for k in range(len(slots)):
                 if slot_passes[k] >= 0:
                     for axis in range(3):
@@ -312,7 +319,6 @@ def _forward(
 ) -> None:
     """Write the outputs to `out[0]`. The last observable times the final state is left as the tangent."""
     final, spare, costate = states[_FINAL], states[_SPARE], states[_TANGENT]
-    reset(final)
     advance(program, turns, np.int64(0), len(program.passes), final, spare, table)
     if len(reading.patterns):
         level_probabilities(

@@ -72,11 +72,40 @@ def fuse(program: Program, angles: np.ndarray, row: int, turns: np.ndarray, axes
 
 
 @inner
-def reset(state: np.ndarray) -> None:
-    """Prepare |0…0⟩."""
+def _amplitude(program: Program, angles: np.ndarray, row: int, term: int, without: int) -> complex:
+    """A term of the first state, less the factor from the encoding `without`."""
+    value, encodings = program.start[term].weight, program.encodings
+    for e in range(len(encodings)):
+        if e != without:
+            column = encodings[e, 2] + 2 * (term >> encodings[e, 0] & encodings[e, 1])
+            value *= complex(angles[row, column], angles[row, column + 1])
+    return value
+
+
+@inner
+def prepare(program: Program, angles: np.ndarray, row: int, state: np.ndarray) -> None:
+    """Write the state that `angles[row]` starts from."""
     for i in range(len(state)):
         store(state, i, 0.0)
-    state[0, 0] = 1.0
+    for term in range(len(program.start)):
+        value, i = _amplitude(program, angles, row, term, np.int64(-1)), program.start[term].flip
+        state[i >> 3, i & 7], state[i >> 3, 8 + (i & 7)] = value.real, value.imag
+
+
+@inner
+def prepare_back(
+    program: Program, angles: np.ndarray, row: int, costate: np.ndarray, scale: float, out: np.ndarray
+) -> None:
+    """Add to the end of `out` the derivatives of 2·scale·Re⟨costate|first state⟩ by the row's amplitudes."""
+    encodings = program.encodings
+    for e in range(len(encodings)):
+        for term in range(len(program.start)):
+            i = program.start[term].flip
+            column = encodings[e, 2] + 2 * (term >> encodings[e, 0] & encodings[e, 1])
+            bra = complex(costate[i >> 3, i & 7], -costate[i >> 3, 8 + (i & 7)])
+            slope = bra * _amplitude(program, angles, row, term, e)
+            out[column] += 2 * scale * slope.real
+            out[column + 1] -= 2 * scale * slope.imag
 
 
 @inner

@@ -57,11 +57,19 @@ _FRAME_GATES: dict[bytes, list[_Step]] = {
 
 
 class Program(NamedTuple):
-    """Passes in time order, with the factors and terms that they refer to."""
+    """Passes in time order, with the factors and terms that they refer to, and the state they start from.
+
+    Attributes:
+        start: `TERM`s, whose sum makes that state of |0…0⟩.
+        encodings: (shift, mask, column) for each encoding that a row of angles ends in. Term m of `start` is
+            multiplied by its amplitude `m >> shift & mask`. Its first is in `column`, counted from the end.
+    """
 
     passes: np.ndarray
     factors: np.ndarray
     terms: np.ndarray
+    start: np.ndarray = np.array([(0, 0, 1)], TERM)
+    encodings: np.ndarray = np.empty((0, 3), np.int64)
 
 
 class Frame:
@@ -104,13 +112,16 @@ def compile_gates(gates: Sequence[Gate], place: dict[int, int], width: int) -> t
 
     The last frame permutes nothing, so the stored state ends with the true probabilities in their order.
     """
-    steps = [(name, [place[gate.qubits[i]] for i in at], gate) for gate in gates for name, at in _steps(gate)]
+    applied = (gate for gate in gates if not gate.preparation)
+    steps = [
+        (name, [place[gate.qubits[i]] for i in at], gate) for gate in applied for name, at in _steps(gate)
+    ]
     # |0…0⟩ looks the same in every frame, so start in the one that the circuit's CX gates will undo.
     frame = Frame(width)
     for name, qubits, _ in reversed(steps):
         if name == "cx":
             frame.cx(*qubits)
-    writer = Writer(frame)
+    writer, start = Writer(frame), _start(gates, {qubit: frame.flip[bit] for qubit, bit in place.items()})
     for name, qubits, gate in steps:
         if name in _AXES:
             writer.turn(qubits[0], gate.slot, _AXES[name])
@@ -123,7 +134,26 @@ def compile_gates(gates: Sequence[Gate], place: dict[int, int], width: int) -> t
             else:
                 getattr(frame, name)(*qubits)
     writer.flush(range(width))
-    return writer.program(), frame
+    return Program(*writer.program()[:3], *start), frame
+
+
+def _start(gates: Sequence[Gate], flips: dict[int, int]) -> tuple[np.ndarray, np.ndarray]:
+    """A program's `start` and `encodings`, given the bits of the stored state that each qubit's X flips."""
+    masks, weights, encodings, columns = np.zeros(1, np.int64), np.ones(1, complex), [], 0
+    for gate in reversed(gates):
+        if (state := gate.preparation) is None:
+            continue
+        size = len(state.constant)
+        if len(state.slots):
+            columns += 2 * size
+            encodings.append((len(masks).bit_length() - 1, size - 1, -columns))
+        factor = np.ones(size) if len(state.slots) else state.constant / np.linalg.norm(state.constant)
+        weights = np.outer(factor, weights).ravel()
+        for qubit in gate.qubits:
+            masks = np.concatenate([masks, masks ^ flips[qubit]])
+    terms = np.zeros(len(masks), TERM)
+    terms["flip"], terms["weight"] = masks, weights
+    return terms, np.array(encodings, np.int64).reshape(-1, 3)
 
 
 class Writer:

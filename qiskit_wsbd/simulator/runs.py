@@ -70,7 +70,7 @@ def compile_strings(gates: Sequence[Gate], place: dict[int, int], width: int) ->
             pivot = (1 << flip.bit_length()) >> 4
             passes.append((flip, side, phase, pivot, len(factors), len(factors) + 1, *extent, code, masks))
             factors.append((rotation.slot, value))
-    return Program(np.array(passes, PASS), np.array(factors, FACTOR), start.terms), frame
+    return start._replace(passes=np.array(passes, PASS), factors=np.array(factors, FACTOR)), frame
 
 
 def _placed(gate: StringGate, place: dict[int, int]) -> Rotation:

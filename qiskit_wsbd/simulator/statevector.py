@@ -13,6 +13,7 @@ from ..circuits.lowering import Gate, LoweredCircuit
 from ..circuits.pruning import effective_gates
 from ..circuits.readout import Classes, Observables, Readout
 from .compiling import compile_circuit
+from .initial import Encodings
 from .reading import Reading, class_reading, exact_reading, group_weights, sampled_reading
 from .threads import BYTES_PER_AMPLITUDE, Workers, blocks, thread_count
 
@@ -61,10 +62,11 @@ class Simulator:
             name = circuit.circuit.data[refused[0].source].name
             raise ValueError(f"The built-in simulator cannot apply '{name}'. Run it on a primitive.")
         compiled = compile_circuit(circuit, gates, read)
-        self._program, self._frame, self._place, self._width = compiled
+        self._program, self._frame, self._place, self._width, encodings = compiled
+        self._encodings = Encodings(encodings, len(circuit.expressions)) if encodings else None
         tables = readout.size if sampled and isinstance(readout, Observables) else 0
         self._workers = Workers(executor, self._width, BYTES_PER_AMPLITUDE + _BYTES_PER_VALUE * tables)
-        passes, factors, _ = self._program
+        passes, factors = self._program.passes, self._program.factors
         turns = np.flatnonzero(passes["side"])
         slot_passes = np.full(len(circuit.expressions) + 1, -1)  # fixed factors, with slot −1, land last
         slot_passes[factors["slot"]] = np.repeat(turns, (passes["stop"] - passes["start"])[turns])
@@ -81,12 +83,17 @@ class Simulator:
     ) -> np.ndarray:
         """Run each row `repeats` times as it is, and once with each of `slots` moved by +π/2 and by −π/2.
 
+        A slot of an amplitude encoding is no angle. Its two entries only share this with an angle's: half
+        their difference is the derivative.
+
         Returns:
             The means and their variances, as (rows, 2, 1 + 2·slots, outputs). No `shots` means exact.
         """
         angles, slots = self._checked(angles, slots)
         if repeats < 1:
             raise ValueError(f"repeats={repeats} is out of range. Give 1 or more.")
+        if self._encodings and (read := self._encodings.read(slots)).any():
+            return self._shifted_amplitudes(angles, slots, read, shots, repeats, rng)
         if self._wide_energy and len(angles) == 1 and not shots and not len(slots):
             return np.append(self.adjoint(angles, slots, np.ones((1, 1, 1)))[0], 0).reshape(1, 2, 1, 1)
         if not shots or isinstance(self._readout, Classes):
@@ -124,8 +131,17 @@ class Simulator:
         `weights` is (rows or 1, sums, outputs).
         """
         angles, slots = self._checked(angles, slots)
+        encodings = self._encodings
+        if encodings and encodings.read(slots).any():
+            outputs, found = self._adjoint(encodings.extended(angles), slots, weights, encodings.columns)
+            return outputs, found[:, : len(slots)] + encodings.chain(angles, found[:, len(slots) :])[:, slots]
+        return self._adjoint(encodings.extended(angles) if encodings else angles, slots, weights, 0)
+
+    def _adjoint(
+        self, angles: np.ndarray, slots: np.ndarray, weights: np.ndarray, amplitudes: int
+    ) -> tuple[np.ndarray, np.ndarray]:
         program, reading, passes = self._program, self._exact, self._slot_passes[slots]
-        if self._wide_energy and len(angles) == 1:
+        if self._wide_energy and len(angles) == 1 and not amplitudes:
             from .wide import energy_gradient
 
             energy, gradient = energy_gradient(program, reading, angles, slots, passes, thread_count())
@@ -133,13 +149,43 @@ class Simulator:
         work = self._run_work * (1 + 3 * weights.shape[1]) + len(reading.terms) * self._packs
         pieces = self._workers.pieces(len(angles) * work)
         if pieces == 1 or not len(angles):
-            return self._kernel.adjoint(program, reading, angles, slots, passes, weights)
+            return self._kernel.adjoint(program, reading, angles, slots, passes, weights, amplitudes)
         jobs = [
-            (program, reading, angles[rows], slots, passes, weights[rows] if len(weights) > 1 else weights)
-            for rows in blocks(len(angles), pieces)
+            (
+                program,
+                reading,
+                angles[r],
+                slots,
+                passes,
+                weights[r] if len(weights) > 1 else weights,
+                amplitudes,
+            )
+            for r in blocks(len(angles), pieces)
         ]
         outputs, derivatives = zip(*self._workers.map(self._kernel.adjoint, jobs), strict=True)
         return np.concatenate(outputs), np.concatenate(derivatives)
+
+    def _shifted_amplitudes(
+        self,
+        angles: np.ndarray,
+        slots: np.ndarray,
+        read: np.ndarray,
+        shots: int,
+        repeats: int,
+        rng: np.random.Generator,
+    ) -> np.ndarray:
+        """`shifted`, where encodings read the slots marked in `read`."""
+        assert self._encodings
+        out = np.empty((len(angles), 2, 1 + 2 * len(slots), self._readout.size))
+        out[:, :, np.r_[True, ~read, ~read]] = self.shifted(angles, slots[~read], shots, repeats, rng)
+        for k in np.flatnonzero(read):
+            out[:, :, 1 + k], out[:, :, 1 + len(slots) + k] = self._encodings.shifted(
+                angles,
+                slots[k],
+                out[:, :, 0],
+                lambda rows: self.shifted(rows, _NO_SLOTS, shots, 1, rng)[:, :, 0],
+            )
+        return out
 
     @cached_property
     def _exact(self) -> Reading:
@@ -184,6 +230,7 @@ class Simulator:
         rng: np.random.Generator,
     ) -> np.ndarray:
         shift, passes, k = self._kernel.shift, self._slot_passes[slots], len(slots)
+        angles = self._encodings.extended(angles) if self._encodings else angles
         draws = self._kernel.Draws(int(shots), int(repeats), copies, self.keeps_best)
         read = (len(reading.terms) + len(reading.turns.passes) + 2) * self._packs
         read += 10 * min(shots * len(reading.patterns), 10 * int(reading.bases[-1, 2]))
@@ -226,4 +273,4 @@ def _gates(circuit: LoweredCircuit, readout: Readout) -> list[Gate]:
 
 
 def _applicable(gate: Gate) -> bool:
-    return not gate.opaque and len(gate.qubits) <= _WIDEST_GATE
+    return gate.preparation is not None or (not gate.opaque and len(gate.qubits) <= _WIDEST_GATE)

@@ -28,7 +28,7 @@ class Workers:
     """
 
     def __init__(self, executor: Executor | None, width: int, bytes_per_amplitude: int) -> None:
-        amplitudes = _memory() // bytes_per_amplitude
+        amplitudes = amplitudes_in_memory(bytes_per_amplitude)
         if not amplitudes >> width:
             raise too_wide(width, bytes_per_amplitude)
         self._executor, self._most_threads = executor, amplitudes >> width
@@ -46,12 +46,17 @@ class Workers:
         return list((self._executor or _pool(threads, os.getpid())).map(function, *zip(*jobs, strict=True)))
 
 
+def amplitudes_in_memory(bytes_per_amplitude: int = BYTES_PER_AMPLITUDE) -> int:
+    """How many amplitudes the machine's memory can simulate at once."""
+    return _memory() // bytes_per_amplitude
+
+
 def too_wide(width: int, bytes_per_amplitude: int = BYTES_PER_AMPLITUDE) -> ValueError:
     """The refusal of a circuit whose states do not fit in memory."""
     return ValueError(
         f"The circuit acts on {width} qubits, and this machine's memory holds a statevector "
-        f"simulation of at most {(_memory() // bytes_per_amplitude).bit_length() - 1}. Use a device, or an "
-        "Aer primitive with method='matrix_product_state'."
+        f"simulation of at most {amplitudes_in_memory(bytes_per_amplitude).bit_length() - 1}. Use a device, "
+        "or an Aer primitive with method='matrix_product_state'."
     )
 
 

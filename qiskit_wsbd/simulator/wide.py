@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from .kernel import empty_states, entry_point
-from .passes import TABLE_SHAPE, apply_sum, fuse, overlap, run, run_back, turn, turn_back
+from .passes import TABLE_SHAPE, apply_sum, fuse, overlap, prepare, run, run_back, turn, turn_back
 from .program import Program
 from .reading import Reading
 
@@ -33,9 +33,8 @@ def energy_gradient(
     passes, terms = program.passes, program.terms
     turns, axes = np.zeros((len(passes), 4)), np.zeros((angles.shape[1], 4))
     along = np.zeros((len(passes) + 1, 3))
-    _fuse(program, angles, turns, axes)
     state, costate, spare = empty_states(3, reading)
-    state[:], state[0, 0] = 0, 1
+    _start(program, angles, turns, axes, state)
     # Each stage is the passes start:stop that are made as one: a run, or any other pass alone.
     starts = np.flatnonzero((passes["tail"] == 0) | (passes["head"] == np.arange(len(passes))))
     stages = list(pairwise([*starts.tolist(), len(passes)]))
@@ -77,8 +76,11 @@ def energy_gradient(
 
 
 @entry_point
-def _fuse(program: Program, angles: np.ndarray, turns: np.ndarray, axes: np.ndarray) -> None:
+def _start(
+    program: Program, angles: np.ndarray, turns: np.ndarray, axes: np.ndarray, state: np.ndarray
+) -> None:
     fuse(program, angles, np.int64(0), turns, axes)
+    prepare(program, angles, np.int64(0), state)
 
 
 @entry_point

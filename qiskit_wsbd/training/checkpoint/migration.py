@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import json
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from ...circuits.inlining import inlined
+from ...circuits.preparation import is_fixed_state
 from ...circuits.readout import Classes
 from ...problems.black_box import BlackBox
 from ...problems.problem import CircuitProblem
@@ -59,6 +62,8 @@ def describe_as_version_1(problem: CircuitProblem | BlackBox) -> dict[str, Any]:
     if isinstance(problem, BlackBox):
         return {"number of parameters": problem.size, "kind of loss": "black box"}
     model, readout = problem.model, problem.readout
+    if any(map(is_fixed_state, model.circuit.data)) and not is_small(model.lowered, readout):
+        model = replace(model, circuit=inlined(model.circuit))  # such a file knows a state by its gates
     described = {
         "number of parameters": problem.size,
         "kind of loss": type(problem.loss).__name__,
