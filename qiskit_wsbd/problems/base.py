@@ -189,7 +189,11 @@ class Measurement:
     @property
     def loss(self) -> float:
         """That of the first point."""
-        return float(self.sample_losses[0].sum()) / self.samples
+        return (
+            self.sample_losses.item(0)
+            if self.samples == 1
+            else float(self.sample_losses[0].sum()) / self.samples
+        )
 
 
 class Objective(ABC):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -149,31 +150,33 @@ class CircuitObjective(Objective):
 
     def _gradient(self, request: Request, shots: int | None, variances: bool) -> Measurement:
         plan, loss, readout = self._plan(request.active), self.problem.loss, self.model.readout
-        losses, variance, gradient, noise = [], 0.0, 0.0, 0.0
+        losses, gradients, noise, variance = [], [], 0.0, 0.0
         for samples, targets in self._pieces(request.batch, len(plan.slots) * readout.size):
 
             def slope(outputs: np.ndarray, targets: np.ndarray = targets) -> np.ndarray:
                 return loss.slope(loss.guard(outputs, shots, readout), targets)
 
             outputs, products, _ = self.compiled.vjp(request.x, samples, slope, plan, shots, request.copies)
-            gradient = gradient + products.mean.sum(axis=0)
+            # On a small circuit, each NumPy call here is a few percent of a step.
+            gradients.append(products.mean[0] if len(samples) == 1 else products.mean.sum(axis=0))
             if variances:
                 piece, spread = self._loss_of(outputs, targets, shots)
-                variance += spread
-                noise = noise + products.variance.sum(axis=0) if shots else products.variance[0]
-            else:  # on a small circuit they are a tenth of a step
+                noise, variance = noise + products.variance.sum(axis=0), variance + spread
+            else:
                 piece = loss.value(loss.guard(outputs.mean, shots, readout), targets)
-                variance = noise = np.nan
+                noise = variance = math.nan
             losses.append(piece[None])
-        found = _measurement(losses, np.array([variance]))
-        found.gradient, found.gradient_variance = gradient / found.samples, noise / found.samples**2
+        found = _measurement(losses, variance)
+        count = found.samples
+        found.gradient = gradients[0] if count == 1 else sum(gradients) / count
+        found.gradient_variance = noise / count**2
         return found
 
     def _quadratic_model(self, expansion: Expansion, targets: np.ndarray, shots: int | None) -> Measurement:
         """The chain rule, with Gauss-Newton curvature where the loss is not linear."""
         (outputs, first, second, basis_variance), loss, count = expansion, self.problem.loss, len(targets)
         losses, variance = self._loss_of(outputs, targets, shots)
-        found = _measurement([losses[None]], np.array([variance]))
+        found = _measurement([losses[None]], variance)
         found.basis_variance = basis_variance
         slope, curvature = loss.expand(loss.guard(outputs.mean, shots, self.model.readout), targets)
         slope, squares = slope[:, :, None], (slope * slope / count**2)[:, :, None]
@@ -241,6 +244,6 @@ def _basis_norms(compiled: CompiledModel) -> np.ndarray:
     return np.array([np.linalg.norm(part.coeffs) for part in readout.parts])
 
 
-def _measurement(pieces: list[np.ndarray], summed_variance: np.ndarray) -> Measurement:
+def _measurement(pieces: list[np.ndarray], summed_variance: Any) -> Measurement:
     losses = pieces[0] if len(pieces) == 1 else np.concatenate(pieces, axis=1)
-    return Measurement(losses, summed_variance / losses.shape[1] ** 2)
+    return Measurement(losses, np.array(summed_variance / losses.shape[1] ** 2, ndmin=1))

@@ -15,13 +15,15 @@ State = dict[str, np.ndarray]
 
 def scheduled(values: np.ndarray, index: int) -> float:
     """A schedule's value at a step. Past its end, the last value holds."""
-    return float(values[min(index, len(values) - 1)])
+    return values.item(min(index, len(values) - 1))
 
 
 def _settled(sizes: np.ndarray, probe: Probe, latest: np.ndarray, tol: float) -> bool:
     """Whether the latest sizes of all parameters, frozen ones too, have a norm within `tol`."""
+    if not probe.deterministic:
+        return False
     sizes[probe.active] = latest
-    return math.sqrt(sizes @ sizes) <= tol and probe.deterministic
+    return math.sqrt(sizes.dot(sizes)) <= tol
 
 
 @dataclass(frozen=True)

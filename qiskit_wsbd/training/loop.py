@@ -180,8 +180,11 @@ class Fit:
         move = self._step.move(state.step, probe)
         self._check(move, active)
 
-        x = state.x.copy()
-        x[active] += move.delta
+        if len(active) == len(state.x):
+            x = state.x + move.delta
+        else:
+            x = state.x.copy()
+            x[active] += move.delta
         state.x = x = self.projected(x)
         if move.solution is not None:
             state.solution = np.array(move.solution)
@@ -273,7 +276,7 @@ class Fit:
                 f"gradient of shape {np.shape(move.gradient)}. Give one entry for each of the {len(active)} "
                 "active parameters."
             )
-        if not math.isfinite(move.loss + move.delta @ move.gradient):
+        if not math.isfinite(move.loss + np.dot(move.delta, move.gradient)):
             raise ValueError(
                 f"The loss ({move.loss}) or its gradient is not finite at step {len(self.history) + 1}. "
                 "Check the loss near the last parameters, give `bounds`, or lower the learning rate."
