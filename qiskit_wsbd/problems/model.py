@@ -154,11 +154,16 @@ class CompiledModel:
     ) -> tuple[Readings, Readings, np.ndarray | None]:
         """The outputs, and each sample's vector-Jacobian product by the planned weights and by its inputs."""
         angles, slots, inputs = self.model.angles, plan.slots, None
+        opaque = [gate for gate in self.runner.circuit.gates if gate.opaque] if by_inputs else []
         if by_inputs:
-            if any(gate.opaque for gate in self.runner.circuit.gates):
-                raise ValueError("Derivatives by inputs need a circuit of unitary gates with known matrices.")
+            simulated = self.runner.capabilities.built_in
+            if not all(g.preparation and (simulated or not len(g.preparation.slots)) for g in opaque):
+                raise ValueError(
+                    "Derivatives by inputs need a circuit of unitary gates with known matrices, or an "
+                    "amplitude encoding on the built-in simulator."
+                )
             slots = np.concatenate([slots, np.setdiff1d(angles.input_slots, slots)])
-        if self.shared and not self._by_adjoint(shots):
+        if self.shared and not self._by_adjoint(shots) and not opaque:  # amplitudes have no cones
             outputs, jacobian, *_ = self._within_cones(angles(x, samples), slots, shots, 1)
             by_slot = products(jacobian, cotangent(outputs.mean))
         else:
