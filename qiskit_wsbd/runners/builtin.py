@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..simulator import Simulator, simulator_for
+from ..simulator import Engine, simulator_for
 from .base import Cotangent, Readings, Runner
 
 _NO_SLOTS = np.empty(0, np.int64)
@@ -31,7 +31,7 @@ class BuiltinRunner(Runner):
         """Outcomes are not recorded where this only stands in for a primitive, as in a dry run."""
         return self._sampled and self.capabilities.built_in and self.readout.best is not None
 
-    def _compile(self) -> Simulator:
+    def _compile(self) -> Engine:
         return simulator_for(
             self.circuit,
             self.readout,
@@ -40,7 +40,7 @@ class BuiltinRunner(Runner):
             executor=self.executor,
         )
 
-    def _sampler(self) -> Simulator:
+    def _sampler(self) -> Engine:
         """The simulator, compiled anew if the best outcome has been asked for since."""
         if self._simulator.keeps_best != self._keeps_best:
             self._simulator = self._compile()

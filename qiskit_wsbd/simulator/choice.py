@@ -2,11 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from concurrent.futures import Executor
 
-from ..circuits.lowering import LoweredCircuit
-from ..circuits.readout import Readout
-from .statevector import Simulator
+from ..circuits.cones import has_cones
+from ..circuits.lowering import Gate, LoweredCircuit
+from ..circuits.pruning import effective_gates
+from ..circuits.readout import Observables, Readout
+from .cones import WIDEST, ConeSimulator, WideCone
+from .statevector import Simulator, supports
+
+Engine = Simulator | ConeSimulator
+
+# Up to here the whole state takes a few milliseconds a step, and gives real shots.
+SMALL_QUBITS = 12
+# Light cones must take this many times less work than the whole state, whose kernel fuses gates.
+_GAIN = 4
 
 
 def simulator_for(
@@ -16,6 +27,53 @@ def simulator_for(
     sampled: bool = False,
     keep_best: bool = False,
     executor: Executor | None = None,
-) -> Simulator:
-    """The simulator that suits the circuit. `Simulator` describes the arguments."""
-    return Simulator(circuit, readout, sampled=sampled, keep_best=keep_best, executor=executor)
+) -> Engine:
+    """Light cones where they are clearly cheaper, else the whole state. `Simulator` describes the arguments.
+
+    Raises:
+        ValueError: If neither can run the circuit.
+    """
+    try:
+        return cones_for(circuit, readout, sampled=sampled, keep_best=keep_best, executor=executor)
+    except WideCone as error:
+        reason = error
+    try:
+        return Simulator(circuit, readout, sampled=sampled, keep_best=keep_best, executor=executor)
+    except ValueError as error:
+        if not supports(circuit, readout):
+            raise
+        raise ValueError(f"{error} Light cones do not help here: {reason}.") from None
+
+
+def cones_for(
+    circuit: LoweredCircuit,
+    readout: Readout,
+    *,
+    sampled: bool = False,
+    keep_best: bool = False,
+    executor: Executor | None = None,
+) -> ConeSimulator:
+    """The simulator of the circuit's light cones.
+
+    Raises:
+        WideCone: Unless it is clearly cheaper than the whole state.
+    """
+    if not isinstance(readout, Observables):
+        raise WideCone("class probabilities need whole outcomes, while an EstimatorQNN's local terms do not")
+    if keep_best:
+        raise WideCone("the best measurement needs whole outcomes, while an Energy or a VQE does not")
+    if width_of(circuit.gates, readout) > SMALL_QUBITS and has_cones(circuit, len(readout.paulis)):
+        gates = effective_gates(circuit.gates, readout, circuit.circuit.num_qubits)
+        if (width := width_of(gates, readout)) > SMALL_QUBITS and supports(circuit, readout):
+            cones = ConeSimulator(
+                circuit, readout, sampled=sampled, executor=executor, widest=min(WIDEST, width - 2)
+            )
+            passes = 2 * sum(gate.slot >= 0 for gate in gates) + len(readout.paulis)
+            if _GAIN * cones.work < passes << width >> 3:
+                return cones
+    raise WideCone("they are not much smaller than the whole circuit")
+
+
+def width_of(gates: Sequence[Gate], readout: Readout) -> int:
+    """The qubits that a statevector needs for `gates`."""
+    return len({qubit for gate in gates for qubit in gate.qubits} | readout.rotated_qubits)

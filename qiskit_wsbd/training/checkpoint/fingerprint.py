@@ -103,7 +103,8 @@ def _describe_part(name: str, part: Any) -> dict[str, Any]:
     if isinstance(part, Model):
         return _describe_model(part, np.full((1, len(part.inputs)), 0.4))
     if isinstance(part, CircuitProblem):
-        outputs = 0.9 * np.sin(np.arange(1, part.targets.size + 1).reshape(part.targets.shape))
+        shape = len(part.targets), part.readout.size
+        outputs = 0.9 * np.sin(np.arange(1, math.prod(shape) + 1).reshape(shape))
         outputs = np.abs(outputs) if part.readout.probabilities else outputs
         with np.errstate(all="ignore"):
             losses = np.nan_to_num(part.loss.value(outputs, part.targets), posinf=0, neginf=0)

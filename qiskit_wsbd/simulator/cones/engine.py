@@ -1,0 +1,244 @@
+"""The light cones of one circuit, compiled for the kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from concurrent.futures import Executor
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from ...circuits.lowering import LoweredCircuit
+from ...circuits.readout import Observables
+from ..threads import BYTES_PER_AMPLITUDE, Workers, blocks
+from .layout import Cells, Layout, cells_of, lay_out
+from .patches import WIDEST, Patch, Terms, WideCone, named
+
+# Shot noise needs the amplitudes of all patches at once, at about 60 bytes each.
+_MOST_AMPLITUDES = 1 << 24
+_NO_SLOTS = np.empty(0, np.int64)
+
+
+class _Columns(NamedTuple):
+    """Sums of terms: their (terms, columns) weights, and each column's measurement basis and output."""
+
+    weights: csr_array
+    groups: np.ndarray
+    outputs: np.ndarray
+
+
+class ConeSimulator:
+    """An ideal simulator of the light cone of each term, with the methods and shapes of `Simulator`.
+
+    It draws no outcomes. Shot noise is normal, with the exact covariance of real shots among all outputs,
+    and the variances that it reports are the true ones.
+
+    Attributes:
+        work: What a row costs, in passes over one pack.
+
+    Raises:
+        WideCone: If a cone has more than `widest` qubits, or they are too large in all to be `sampled`.
+    """
+
+    keeps_best = False
+
+    def __init__(
+        self,
+        circuit: LoweredCircuit,
+        readout: Observables,
+        *,
+        sampled: bool = False,
+        executor: Executor | None = None,
+        widest: int = WIDEST,
+    ) -> None:
+        self._readout, self._slots = readout, len(circuit.expressions)
+        self._terms = Terms(circuit, readout.paulis, widest)
+        patches = self._sampled_patches if sampled else self._exact_patches
+        self.work = sum(patch.work for patch in patches)
+        self._workers = Workers(
+            executor, max((len(p.basis) for p in patches), default=0), BYTES_PER_AMPLITUDE
+        )
+
+    def shifted(
+        self, angles: np.ndarray, slots: np.ndarray, shots: int, repeats: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        """See `Simulator.shifted`."""
+        angles, slots = self._checked(angles), np.asarray(slots, np.int64)
+        if repeats < 1:
+            raise ValueError(f"repeats={repeats} is out of range. Give 1 or more.")
+        if shots and len(self._readout.paulis):
+            counts = np.full((1 + 2 * len(slots), 1), float(shots))
+            counts[0] *= repeats
+            out = self._sample(*self._sampled, self._readout.size, angles, slots, counts, rng)
+        else:
+            out = np.zeros((len(angles), 2, 1 + 2 * len(slots), self._readout.size))
+            places, order, count = _places(self._exact, slots)
+            work = self.work * (
+                1 + count * len(self._exact.passes) // (len(places) * len(self._exact.patches) + 1)
+            )
+            shape = 1 + 2 * count, self._readout.size
+            jobs = [(self._exact, places, angles[rows], shape) for rows in self._pieces(len(angles), work)]
+            changes = np.concatenate(self._map(_shift, jobs))
+            changes[:, 1:] += changes[:, :1]
+            out[:, 0] = changes[:, np.concatenate([[0], 1 + order, 1 + count + order])]
+        out[:, 0] += self._readout.constants
+        return out
+
+    def by_basis(
+        self, angles: np.ndarray, shots: int, copies: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """See `Simulator.by_basis`."""
+        angles, bases = self._checked(angles), len(self._readout.parts)
+        if copies.shape != (shape := (len(angles), bases)):
+            raise ValueError(f"copies has the shape {copies.shape}. Give {shape}: the rows by the parts.")
+        counts = shots * np.maximum(copies, 1)[:, None]
+        out = self._sample(*self._by_basis, bases, angles, _NO_SLOTS, counts, rng)
+        return (out[:, :, 0] * (copies > 0)[:, None])[..., None]
+
+    def adjoint(
+        self, angles: np.ndarray, slots: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """See `Simulator.adjoint`."""
+        angles, weights = self._checked(angles), np.require(weights, float, ["C", "W"])
+        places, order, count = _places(self._exact, np.asarray(slots, np.int64))
+        jobs = [
+            (self._exact, places, angles[rows], weights[rows] if len(weights) > 1 else weights, count)
+            for rows in self._pieces(len(angles), 3 * self.work)
+        ]
+        values, slopes = zip(*self._map(_adjoint, jobs), strict=True)
+        return np.concatenate(values) + self._readout.constants, np.concatenate(slopes)[:, order]
+
+    @cached_property
+    def _exact_patches(self) -> list[Patch]:
+        return self._terms.patches([(0,)] * len(self._readout.paulis))
+
+    @cached_property
+    def _exact(self) -> Layout:
+        return lay_out(self._terms, self._exact_patches, self._readout.coefficients)[0]
+
+    @cached_property
+    def _sampled_columns(self) -> _Columns:
+        """A column for the terms that one output has in one basis."""
+        readout, entries = self._readout, self._readout.coefficients.tocoo()
+        groups = np.zeros(len(readout.paulis), int)
+        for group, members in enumerate(readout.members):
+            groups[members] = group
+        pairs, columns = np.unique(groups[entries.row] * readout.size + entries.col, return_inverse=True)
+        weights = csr_array((entries.data, (entries.row, columns)), (len(groups), len(pairs)))
+        return _Columns(weights, *np.divmod(pairs, readout.size))
+
+    @cached_property
+    def _sampled_patches(self) -> list[Patch]:
+        return self._patches_for(self._sampled_columns.weights)
+
+    @cached_property
+    def _sampled(self) -> tuple[Layout, Cells]:
+        return self._compiled(self._sampled_columns, self._sampled_patches)
+
+    @cached_property
+    def _by_basis(self) -> tuple[Layout, Cells]:
+        # With the operator first, the terms keep their numbers.
+        weights = Observables([*self._readout.operators, *self._readout.parts]).coefficients[:, 1:]
+        each = np.arange(weights.shape[1])
+        return self._compiled(_Columns(weights, each, each), self._patches_for(weights))
+
+    def _patches_for(self, weights: csr_array) -> list[Patch]:
+        patches = self._terms.patches(np.split(weights.indices, weights.indptr[1:-1]))
+        if sum(8 * patch.packs * len(patch.sums) for patch in patches) > _MOST_AMPLITUDES:
+            widest = max(self._terms.cones, key=lambda cone: len(cone.basis))
+            term = named(self._readout.paulis, *widest.terms)
+            raise WideCone(
+                f"the light cones have more than {_MOST_AMPLITUDES:,} amplitudes in all, the most that shots "
+                f"allow: that of {term} spans {len(widest.basis)} qubits"
+            )
+        return patches
+
+    def _compiled(self, columns: _Columns, patches: list[Patch]) -> tuple[Layout, Cells]:
+        layout, bases = lay_out(self._terms, patches, columns.weights)
+        return layout, cells_of(layout, bases, columns.groups, columns.outputs)
+
+    def _sample(
+        self,
+        layout: Layout,
+        cells: Cells,
+        size: int,
+        angles: np.ndarray,
+        slots: np.ndarray,
+        shots: np.ndarray,
+        rng: np.random.Generator,
+    ) -> np.ndarray:
+        """Noisy means and their variances. `shots` broadcasts to (rows, 1 + 2·slots, outputs)."""
+        turns = np.full(self._slots + 1, -1)  # fixed rotations, with slot −1, land last
+        turns[layout.slots] = np.arange(len(layout.slots))
+        pieces = self._pieces(len(angles), self.work * (1 + 2 * len(slots)))
+        rngs = (
+            [rng] if len(pieces) == 1 else map(np.random.default_rng, rng.integers(1 << 63, size=len(pieces)))
+        )
+        jobs = [
+            (layout, cells, turns[:-1][slots], angles[rows], own, size)
+            for rows, own in zip(pieces, rngs, strict=True)
+        ]
+        out = np.concatenate(self._map(_sample, jobs))
+        out[:, 0] += out[:, 2] / np.sqrt(shots)
+        out[:, 1] /= shots
+        return out[:, :2]
+
+    def _pieces(self, rows: int, work: int) -> list[slice]:
+        return blocks(rows, self._workers.pieces(rows * work)) if rows else [slice(0)]
+
+    def _map(self, function: Callable[..., Any], jobs: list[Any]) -> list[Any]:
+        return [function(*jobs[0])] if len(jobs) == 1 else self._workers.map(function, jobs)
+
+    def _checked(self, angles: np.ndarray) -> np.ndarray:
+        """Compiled code checks no bounds, and would be compiled anew for each other kind of array."""
+        angles = np.require(angles, float, ["C", "W"])
+        if angles.ndim != 2 or angles.shape[1] != self._slots:
+            raise ValueError(f"angles has the shape {angles.shape}. Give (rows, {self._slots}).")
+        return angles
+
+
+def _places(layout: Layout, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
+    """The positions of each rotation and of each of `slots` among the distinct slots, and their number."""
+    distinct, order = np.unique(slots, return_inverse=True)
+    places = np.where(np.isin(layout.slots, distinct), np.searchsorted(distinct, layout.slots), -1)
+    return places, order, len(distinct)
+
+
+def _states(layout: Layout) -> np.ndarray:
+    """Room for four states that start on a cache line."""
+    size = 4 * 16 * layout.patches["packs"].max(initial=1)
+    memory = np.empty(size + 8)
+    return memory[-memory.ctypes.data % 64 // 8 :][:size].reshape(4, -1, 16)
+
+
+def _shift(layout: Layout, places: np.ndarray, angles: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    from .kernel import shift  # imports Numba, which is slow
+
+    out = np.zeros((len(angles), *shape))
+    shift(layout, places, angles, _states(layout), out)
+    return out
+
+
+def _adjoint(
+    layout: Layout, places: np.ndarray, angles: np.ndarray, weights: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    from .kernel import adjoint
+
+    values, slopes = (
+        np.zeros((len(angles), weights.shape[2])),
+        np.zeros((len(angles), count, weights.shape[1])),
+    )
+    adjoint(layout, places, angles, weights, _states(layout), values, slopes)
+    return values, slopes
+
+
+def _sample(
+    layout: Layout, cells: Cells, moves: np.ndarray, angles: np.ndarray, rng: np.random.Generator, size: int
+) -> np.ndarray:
+    from .kernel import sample
+
+    out = np.zeros((len(angles), 3, 1 + 2 * len(moves), size))
+    sample(layout, cells, moves, angles, rng, _states(layout), out)
+    return out
