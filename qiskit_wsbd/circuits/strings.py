@@ -25,7 +25,9 @@ class StringGate(Gate):
 
 
 def as_strings(gates: Sequence[Gate]) -> list[Gate] | None:
-    """Clifford gates, then `StringGate`s. None if some gate has no such form. They have no `source`."""
+    """Any encodings, Clifford gates, then `StringGate`s, with no `source`. None if there is no such form."""
+    encodings = [gate for gate in gates if gate.preparation]
+    gates = [gate for gate in gates if not gate.preparation]
     qubits = sorted({qubit for gate in gates for qubit in gate.qubits})
     width = len(qubits)
     if qubits != list(range(width)):
@@ -38,7 +40,7 @@ def as_strings(gates: Sequence[Gate]) -> list[Gate] | None:
     inverse = _paulis(images[::2] + images[1::2], width)
     clifford = Clifford(np.column_stack([inverse.x, inverse.z, inverse.phase > 0]), validate=False).adjoint()
     paulis = _paulis([rotation.pauli for rotation in rotations], width).evolve(clifford, frame="s")
-    if (preparation := _product_state(images)) is None:
+    if encodings or (preparation := _product_state(images)) is None:
         preparation = clifford.to_circuit()
     rewritten = [
         Gate(tuple(qubits[preparation.find_bit(q).index] for q in step.qubits), -1, matrix=step.matrix)
@@ -52,7 +54,7 @@ def as_strings(gates: Sequence[Gate]) -> list[Gate] | None:
         rewritten.append(
             StringGate(support, -1, label, rotation.slot, scale=rotation.scale * (-1 if phase else 1))
         )
-    return rewritten
+    return encodings + rewritten
 
 
 def _product_state(images: Sequence[Pauli]) -> QuantumCircuit | None:

@@ -14,9 +14,11 @@ from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
+from qiskit.circuit import QuantumCircuit
 from qiskit.quantum_info import SparsePauliOp
 
 from ...circuits.lowering import NoShiftRule
+from ...circuits.preparation import is_fixed_state
 from ...circuits.readout import Classes, Observables, Readout
 from ...circuits.signature import own_qubits, projected, signature
 from ...problems.black_box import BlackBox
@@ -41,6 +43,7 @@ _FREE_SETTINGS = (
 )
 # Three descriptions of a circuit. Each is needed only where the one before it cannot be had.
 _OUTPUTS, _STRUCTURE, _GATES = "circuit's outputs", "circuit's structure", "circuit's gates"
+_STATES = "circuit's states and gates"  # in place of `_GATES`
 # The outcomes at which a Sampler's `interpret` function is compared.
 _TRIAL_OUTCOMES = 4096
 
@@ -50,7 +53,7 @@ def differences(saved: Mapping[str, Any], current: Mapping[str, Any]) -> list[st
     shared = [name for name in current if name in saved]
     settled: tuple[str, ...] = ()
     if _OUTPUTS in shared:  # what a circuit computes is the same however it was built
-        settled = _STRUCTURE, _GATES, "readout"
+        settled = _STRUCTURE, _GATES, _STATES, "readout"
     elif _STRUCTURE in shared and None not in saved[_STRUCTURE]["values"] + current[_STRUCTURE]["values"]:
         settled = (_GATES,)
     return [name for name in shared if name not in settled and not agree(saved[name], current[name])]
@@ -128,7 +131,7 @@ def _describe_model(model: Model, features: np.ndarray) -> dict[str, Any]:
     described: dict[str, Any] = {"parameter names": digest([parameter.name for parameter in model.weights])}
     described |= _describe_readout(model.readout, own_qubits(model.circuit, final=True))
     if model.circuit.layout is None:
-        described |= describe_object(_GATES, model.circuit)
+        described |= _describe_gates(model.circuit)
     try:
         _ = model.lowered
     except NoShiftRule:  # as inputs, the weights may sit in any instruction
@@ -142,6 +145,16 @@ def _describe_model(model: Model, features: np.ndarray) -> dict[str, Any]:
             described[_OUTPUTS] = simulated_outputs(model, readout, angles)
         described[_STRUCTURE] = _structure(model, angles.mean(axis=0))
     return described
+
+
+def _describe_gates(circuit: QuantumCircuit) -> dict[str, Any]:
+    """A large fixed state is described by its amplitudes, since finding its gates would take minutes."""
+    if not (states := list(filter(is_fixed_state, circuit.data))):
+        return describe_object(_GATES, circuit)
+    rest = circuit.copy_empty_like()
+    rest.data = [instruction for instruction in circuit.data if not is_fixed_state(instruction)]
+    found = [(np.array(i.operation.params), [circuit.find_bit(q).index for q in i.qubits]) for i in states]
+    return describe_object(_STATES, [found, rest])
 
 
 def _describe_readout(readout: Readout, qubits: list[int]) -> dict[str, Any]:
