@@ -18,6 +18,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 
+from .adapters.acceleration import accelerate
 from .optimizers.wsbd import WSBD
 from .training.result import Result
 
@@ -45,6 +46,7 @@ def main(seed: int = 0) -> None:
         initial_point=rng.random(ansatz.num_parameters),
         optimizer=WSBD(seed=seed),
     )
+    accelerate(vqc)  # WSBD simulates the fit, and this the predictions
     print(
         f"Training a VQC of {QUBITS} qubits and {ansatz.num_parameters} parameters on {len(train)} images of "
         f"the digits {DIGITS[0]} and {DIGITS[1]}, with simulated shot noise.",

@@ -7,6 +7,7 @@ trained. Those whose intent is plain are repaired in place, and the rest refused
 from __future__ import annotations
 
 import logging
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -15,35 +16,61 @@ from typing import Any
 
 import numpy as np
 from qiskit.circuit import QuantumCircuit
-from qiskit_machine_learning.neural_networks import EstimatorQNN, SamplerQNN
+from qiskit_machine_learning.neural_networks import EstimatorQNN, NeuralNetwork, SamplerQNN
 
 from ..circuits.observables import expectations
 from ..circuits.readout import Classes, Observables
 from ..problems.model import Model
 from ..runners.as_run import as_run
 from ..runners.connection import Execution
-from ..runners.traits import backend_of, is_always_exact
+from ..runners.traits import backend_of, is_always_exact, is_built_in
 from .recovery import behaves_as, module_of, private
 
 logger = logging.getLogger(__name__)
 
 _FORWARD = (
     "forward",
-    "_forward",
     "_validate_input",
     "_validate_weights",
     "_preprocess_forward",
     "_validate_forward_output",
 )
+_WIRED = ("_circuit", "_org_circuit", "_interpret", "_output_shape")
+_POSTPROCESS: dict[type, str] = {EstimatorQNN: "_forward_postprocess", SamplerQNN: "_postprocess"}
 
 
-def wiring(network: Any) -> tuple[Model, Execution] | None:
-    """What `network` computes and how it runs, or None if it computes its outputs its own way."""
+class StandIn(NeuralNetwork):
+    """The first base of a class that computes what its second does, by other means."""
+
+    @classmethod
+    def stock_class(cls) -> Any:
+        """The class that it stands in for."""
+        return cls.__bases__[1]
+
+
+class Stamp:
+    """What a network's wiring is read from. Two are equal unless a part was replaced, as `VQC.fit` does."""
+
+    def __init__(self, network: Any, execution: Execution) -> None:
+        held, primitive = vars(network), execution.primitive
+        self._parts = [*map(held.get, _WIRED), *held.get("_observables", ())]
+        self._parts += [primitive, seed_of(primitive)]
+        self._key = execution.most_shots, [*map(id, self._parts)]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Stamp) and self._key == other._key
+
+
+def wiring(network: Any, repair: bool = True) -> tuple[Model, Execution] | None:
+    """What `network` computes and how it runs, or None if it computes its outputs its own way.
+
+    Without `repair`, a miswired network is described as it is, since weights may have been fitted to that.
+    """
     readout: Observables | Classes
-    if behaves_as(network, EstimatorQNN, *_FORWARD, "_forward_postprocess"):
-        readout, precision = _observables(network), network.default_precision
-    elif behaves_as(network, SamplerQNN, *_FORWARD, "_postprocess"):
-        readout, precision = _classes(network), None
+    if _is_stock(network, EstimatorQNN):
+        readout = _observables(network)
+    elif _is_stock(network, SamplerQNN):
+        readout = _classes(network, repair)
     else:
         return None
     primitive = primitive_of(network)
@@ -53,7 +80,31 @@ def wiring(network: Any) -> tuple[Model, Execution] | None:
     # The network renames its parameters to inputs[i] and weights[j], and binds them in this order.
     parameters, inputs = list(circuit.parameters), network.num_inputs
     model = Model(circuit, parameters[inputs:], readout, parameters[:inputs])
-    return model, Execution(primitive=primitive, precision=precision)
+    return model, execution_of(network)
+
+
+def execution_of(network: Any) -> Execution:
+    """How the forward pass of a stock network runs."""
+    return Execution(primitive=primitive_of(network), precision=getattr(network, "default_precision", None))
+
+
+def stock_wiring(network: Any, repair: bool = True) -> tuple[Model, Execution]:
+    """Like `wiring`, but what that cannot describe is refused."""
+    if not isinstance(network, EstimatorQNN | SamplerQNN):
+        raise TypeError(f"{network!r} is not a network of circuits. Give an EstimatorQNN or a SamplerQNN.")
+    if (found := wiring(network, repair)) is None:
+        raise TypeError(
+            f"{type(network).__name__} computes its own forward pass, so its outputs cannot be read from its "
+            "circuit. Give a stock EstimatorQNN or SamplerQNN."
+        )
+    return found
+
+
+def has_stock_backward(network: StandIn) -> bool:
+    """Whether the class that `network` stands in for finds derivatives as Qiskit's does."""
+    stock = EstimatorQNN if isinstance(network, EstimatorQNN) else SamplerQNN
+    names = "_backward", "_backward_postprocess", "_postprocess_gradient"
+    return all(getattr(network.stock_class(), name, None) is getattr(stock, name, None) for name in names)
 
 
 def primitive_of(network: Any) -> Any:
@@ -61,9 +112,14 @@ def primitive_of(network: Any) -> Any:
     return getattr(network, "sampler", getattr(network, "estimator", None))
 
 
+def seed_of(primitive: Any) -> Any:
+    """What seeds the noise of `primitive`: an integer, a generator or None."""
+    return primitive._rng if is_built_in(primitive) else getattr(primitive, "seed", None)
+
+
 def output_range(network: Any) -> tuple[float, float] | None:
     """Bounds on the value of a stock `EstimatorQNN`'s one observable. None for any other network."""
-    if not behaves_as(network, EstimatorQNN, *_FORWARD, "_forward_postprocess"):
+    if not _is_stock(network, EstimatorQNN):
         return None
     readout = expectations(network.observables, private(network, "_circuit"), "observable")
     (operator,), (constant,) = readout.operators, readout.constants
@@ -77,6 +133,11 @@ def reads_final_state(model: Model) -> bool:
         return True
     circuit, final = model.circuit, model.lowered.measurements
     return _measured(circuit) == [final.get(circuit.find_bit(bit).index) for bit in _register(circuit)]
+
+
+def _is_stock(network: Any, stock: type) -> bool:
+    replaced = isinstance(network, StandIn) and "_forward" not in vars(network)
+    return behaves_as(network, stock, *_FORWARD, _POSTPROCESS[stock], *["_forward"] * (not replaced))
 
 
 def _observables(network: EstimatorQNN) -> Observables:
@@ -100,19 +161,20 @@ def _observables(network: EstimatorQNN) -> Observables:
     return readout
 
 
-def _classes(network: SamplerQNN) -> Classes:
-    qubits = _outcome_qubits(network)
-    (size,) = network.output_shape
+def _classes(network: SamplerQNN, repair: bool) -> Classes:
+    qubits, shape = _outcome_qubits(network, repair), tuple(network.output_shape)
+    size = math.prod(shape)
     interpret: Any = network.interpret
-    if module_of(interpret).endswith(".classifiers.vqc") and private(interpret, "__defaults__") != (size,):
+    by_default = module_of(interpret).endswith(".classifiers.vqc")
+    if repair and by_default and private(interpret, "__defaults__") != (size,):
         # VQC takes outcomes modulo its output_shape, 2 by default, whatever the data holds.
         interpret = partial(interpret, num_classes=size)
         network.set_interpret(interpret, size)
         logger.warning("Repaired VQC: it now maps outcomes to all %d classes of the data.", size)
-    return Classes(qubits, _ClassOf(interpret, size), size)
+    return Classes(qubits, _ClassOf(interpret, shape), size)
 
 
-def _outcome_qubits(network: SamplerQNN) -> list[int | None]:
+def _outcome_qubits(network: SamplerQNN, repair: bool) -> list[int | None]:
     """The qubit behind each bit of the integer that `interpret` is given."""
     qubits = _measured(private(network, "_circuit"))
     if is_always_exact(network.sampler):  # it leaves out the bits that are never written
@@ -121,8 +183,9 @@ def _outcome_qubits(network: SamplerQNN) -> list[int | None]:
     if original.layout is not None:
         # The network takes bit q for physical qubit q, which holds only if it was measured after transpiling.
         physical = original.layout.final_index_layout()
-        if all(q < len(qubits) and qubits[q] == q for q in physical):
-            return physical
+        read = [qubits[q] if q < len(qubits) else None for q in physical]
+        if read == physical or not repair:
+            return read
     width = network.num_virtual_qubits
     if any(qubit is not None for qubit in qubits[width:]):
         raise ValueError(
@@ -161,16 +224,18 @@ class _ClassOf:
     """A network's `interpret`, whose answer it uses as an index into its outputs."""
 
     interpret: Callable[[int], Any]
-    size: int
+    shape: tuple[int, ...]
 
     def __call__(self, outcome: int) -> int:
-        answer = self.interpret(int(outcome))
-        if type(answer) is int and 0 <= answer < self.size:  # the usual case, met once for each outcome
+        answer, shape = self.interpret(int(outcome)), self.shape
+        if type(answer) is int and len(shape) == 1 and 0 <= answer < shape[0]:  # met once for each outcome
             return answer
-        index = answer[0] if isinstance(answer, tuple | list) and len(answer) == 1 else answer
-        if not isinstance(index, Integral) or not -self.size <= int(index) < self.size:
+        index = tuple(answer) if isinstance(answer, tuple | list | np.ndarray) else (answer,)
+        fits = (isinstance(i, Integral) and -n <= int(i) < n for i, n in zip(index, shape, strict=True))
+        if len(index) != len(shape) or not all(fits):
+            wanted = f"an integer from 0 to {shape[0] - 1}" if len(shape) == 1 else f"an index into {shape}"
             raise ValueError(
-                f"interpret({outcome}) gave {answer!r}, but the network has {self.size} outputs, one for "
-                f"each class. Return an integer from 0 to {self.size - 1}."
+                f"interpret({outcome}) gave {answer!r}, but the network has {math.prod(shape)} outputs, one "
+                f"for each class. Return {wanted}."
             )
-        return int(index) % self.size
+        return int(np.ravel_multi_index(index, shape, mode="wrap"))
