@@ -1,0 +1,11 @@
+"""Simulation under a device's noise, with the density matrix as a real vector of Pauli expectation values.
+
+`noise` gives each gate's Pauli transfer matrix, `plan` fuses and orders the gates, `reading` turns the final
+vector into outputs, and `kernel` runs it under Numba. Start reading at `simulator`.
+"""
+
+from .noise import DeviceNoise
+from .plan import noisy_gates, refusal
+from .simulator import NoisySimulator
+
+__all__ = ["DeviceNoise", "NoisySimulator", "noisy_gates", "refusal"]
