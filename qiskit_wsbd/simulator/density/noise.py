@@ -66,7 +66,7 @@ class DeviceNoise:
             return RESET[0]
         if (qubit, pauli) not in self._measurements:
             weights = self._readout(qubit)
-            for gate in reversed(self._rotation(qubit, pauli)):
+            for gate in reversed(self.rotation(qubit, pauli)):
                 if (error := self.after(gate, (qubit,))) is not None:
                     weights = weights @ error
                 weights = weights @ transfer_matrix(gate.matrix)
@@ -98,7 +98,8 @@ class DeviceNoise:
         zero, one = confusion @ [1, -1]
         return np.array([zero + one, 0, 0, zero - one]) / 2
 
-    def _rotation(self, qubit: int, pauli: int) -> list[CircuitInstruction]:
+    def rotation(self, qubit: int, pauli: int) -> list[CircuitInstruction]:
+        """The device's gates that turn a Pauli to Z."""
         if pauli == 3:
             return []
         circuit = QuantumCircuit(qubit + 1)
