@@ -1,4 +1,4 @@
-"""Quality against cost: one run's record, and what many paired runs say together."""
+"""Quality against cost: what many paired runs say together."""
 
 from __future__ import annotations
 
@@ -9,34 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from qiskit_wsbd.cost import Cost
+from qiskit_wsbd.diagnostics.trials import Trace
 
 from .conditions import Setting
-
-
-class Trace:
-    """The point that a run would return at each checkpoint, had its budget ended there."""
-
-    def __init__(self, setting: Setting, start: int, limit: float) -> None:
-        self.costs = setting.checkpoints(limit)
-        self._unit = setting.unit
-        self._upcoming = [math.inf, *self.costs[::-1].tolist()]
-        self._passed: list[tuple[np.ndarray, Cost]] = []
-        self._latest = (setting.task.start(start), Cost())
-
-    def add(self, point: np.ndarray, cost: Cost) -> None:
-        """Note that `point` is the answer once `cost` is spent. The caller must not change it later."""
-        while getattr(cost, self._unit) > self._upcoming[-1]:
-            self._upcoming.pop()
-            self._passed.append(self._latest)
-        self._latest = (point, cost)
-
-    def answers(self) -> tuple[np.ndarray, np.ndarray]:
-        """At each checkpoint, the point, and the jobs, circuits and shots spent on it."""
-        entries = self._passed + [self._latest] * (len(self.costs) - len(self._passed))
-        work = [(cost.jobs, cost.circuits, cost.shots) for _, cost in entries]
-        return np.array([point for point, _ in entries]), np.array(work)
-
 
 # Runs one method on a setting, from the start with this index, until this cost.
 Method = Callable[[Setting, int, float], Trace]
@@ -91,6 +66,11 @@ class Curve:
             return math.inf
         span = [met[0], max(met[0] - 1, 0)]
         return float(np.exp(np.interp(np.log(target), np.log(quality[span]), np.log(self.costs[span]))))
+
+
+def new_trace(setting: Setting, start: int, limit: float) -> Trace:
+    """The record of the run from this start, at the setting's checkpoints."""
+    return Trace(setting.checkpoints(limit), setting.unit, setting.task.start(start))
 
 
 def measure(method: Method, setting: Setting, limit: float) -> Curve:

@@ -9,21 +9,21 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 from qiskit_algorithms.optimizers import ADAM, COBYLA, L_BFGS_B, NFT, SLSQP, SPSA
-from qiskit_algorithms.utils import algorithm_globals
 
+from qiskit_wsbd.adapters.peers import seeded
 from qiskit_wsbd.cost import BudgetExhausted
+from qiskit_wsbd.diagnostics.trials import Trial
 from qiskit_wsbd.problems.batches import draw_batch
 
 from .conditions import SHOTS, Setting
-from .curves import Method, Trace
+from .curves import Method, Trace, new_trace
 from .oracles import Oracle, oracle
 
 _ENDLESS = 10**9
-_DIFFERENCE = 1e-7
 
 
-class Run:
-    """A peer's view of one run: metered questions, and a place to report its answer so far."""
+class Run(Trial):
+    """A trial as `compare` runs it, with the mini-batches, averaging and oracles of tuned peers."""
 
     def __init__(
         self, setting: Setting, start: int, limit: float, source: Oracle, batch: int | None, averaged: bool
@@ -32,42 +32,24 @@ class Run:
         self.oracle, self.rng, self.meter = source, source.rng, source.meter
         self.meter.limits = {setting.unit: limit}
         self.rng.bit_generator.state = np.random.PCG64(start).state
-        algorithm_globals.random_seed = start
-        self.x0 = setting.task.start(start)
-        self.trace = Trace(setting, start, limit)
-        self._batch, self._averaged = batch, averaged
-        self._noisy, self._samples = bool(setting.shots), len(setting.problem.features)
-        self._answer, self._reports, self._lowest = self.x0, 0, math.inf
+        super().__init__(source, new_trace(setting, start, limit), precise=not setting.shots)
+        self._batch, self._averaged, self._samples = batch, averaged, len(setting.problem.features)
+        self._answer, self._reports = self.x0, 0
 
     def losses(self, points: np.ndarray) -> np.ndarray:
         """The loss at each point, on one fresh batch, in one job."""
         return self.oracle.losses(points, self._draw())
 
-    def loss(self, x: np.ndarray) -> float:
-        """The loss at one point."""
-        return float(self.losses(x[None])[0])
-
-    def keeping_best(self, x: np.ndarray) -> float:
-        """`loss`, for methods that return the lowest point they have seen."""
-        if (value := self.loss(x)) < self._lowest:
-            self._lowest = value
-            self.report(x.copy())
-        return value
-
-    def gradient(self, x: np.ndarray, loss: float | None = None) -> np.ndarray:
-        """The whole gradient in one job: by parameter shift, or more cheaply if values are exact."""
-        if self._noisy:
-            return self.oracle.gradient(x, self._draw())
-        points = x + _DIFFERENCE * np.eye(len(x) + (loss is None), len(x))
-        values = self.losses(points)
-        return (values[: len(x)] - (values[-1] if loss is None else loss)) / _DIFFERENCE
+    def shifted(self, x: np.ndarray) -> np.ndarray:
+        """The whole gradient by parameter shift, on one fresh batch, in one job."""
+        return self.oracle.gradient(x, self._draw())
 
     def report(self, x: np.ndarray) -> None:
         """Note a new iterate."""
         weight = 7 / (self._reports + 7) if self._averaged else 1
         self._answer = x if weight == 1 else self._answer + weight * (x - self._answer)
         self._reports += 1
-        self.trace.add(self._answer, self.meter.spent)
+        super().report(self._answer)
 
     def steps(self, points: int, jobs: int = 1) -> float:
         """How many steps the budget allows, each being `jobs` jobs of `points` points."""
@@ -81,13 +63,7 @@ class Run:
 
 def adam(run: Run, rate: float) -> None:
     """Qiskit's ADAM."""
-
-    def jac(x: np.ndarray) -> np.ndarray:
-        if x is not run.x0:
-            run.report(x)
-        return run.gradient(x)
-
-    ADAM(maxiter=_ENDLESS, lr=rate, tol=0).minimize(run.loss, run.x0, jac)
+    run.minimize(ADAM(maxiter=_ENDLESS, lr=rate, tol=0))
 
 
 def spsa(run: Run, rate: float | None = None, reach: float = 0.2, resamplings: int = 1) -> None:
@@ -96,11 +72,7 @@ def spsa(run: Run, rate: float | None = None, reach: float = 0.2, resamplings: i
     if rate is not None:
         steps = run.steps(2, resamplings)
         gains = {"learning_rate": lambda: _rates(rate, steps), "perturbation": lambda: _reaches(reach)}
-    optimizer = SPSA(
-        _ENDLESS, resamplings=resamplings, termination_checker=lambda _, x, *__: run.report(x), **gains
-    )
-    optimizer.set_max_evals_grouped(50)
-    optimizer.minimize(run.losses, run.x0)
+    run.minimize(SPSA(_ENDLESS, resamplings=resamplings, **gains))
 
 
 def one_job_spsa(run: Run, rate: float, reach: float, resamplings: int) -> None:
@@ -115,7 +87,7 @@ def one_job_spsa(run: Run, rate: float, reach: float, resamplings: int) -> None:
 
 def nft(run: Run, reset: int) -> None:
     """Qiskit's NFT, which asks for one point at a time."""
-    NFT(maxfev=_ENDLESS, reset_interval=reset, callback=run.report).minimize(run.loss, run.x0)
+    run.minimize(NFT(maxfev=_ENDLESS, reset_interval=reset))
 
 
 def excitation_solve(run: Run, backwards: int, remeasure: int, nearest: int) -> None:
@@ -168,17 +140,17 @@ def gcans(run: Run, rate: float, caution: float, memory: int, least: int) -> Non
 
 def cobyla(run: Run, reach: float = 1.0) -> None:
     """Qiskit's COBYLA, with its default limit of 1,000 evaluations."""
-    COBYLA(rhobeg=reach).minimize(run.keeping_best, run.x0)
+    run.minimize(COBYLA(rhobeg=reach))
 
 
 def lbfgsb(run: Run) -> None:
     """Qiskit's L-BFGS-B."""
-    _quasi_newton(run, L_BFGS_B(maxfun=_ENDLESS, maxiter=_ENDLESS))
+    run.minimize(L_BFGS_B(maxfun=_ENDLESS, maxiter=_ENDLESS))
 
 
 def slsqp(run: Run) -> None:
     """Qiskit's SLSQP, with a tolerance that does not stop it early."""
-    _quasi_newton(run, SLSQP(maxiter=10**6, ftol=1e-12))
+    run.minimize(SLSQP(maxiter=10**6, ftol=1e-12))
 
 
 def peer(
@@ -198,21 +170,11 @@ def peer(
     def method(setting: Setting, start: int, limit: float) -> Trace:
         source = oracle(setting, setting.shots and shots, shared, split, gradients=drive is adam)
         run = Run(setting, start, limit, source, batch, averaged)
-        with contextlib.suppress(BudgetExhausted):
+        with seeded(start), contextlib.suppress(BudgetExhausted):
             drive(run, **options)
         return run.trace
 
     return method
-
-
-def _quasi_newton(run: Run, optimizer: L_BFGS_B | SLSQP) -> None:
-    known: dict[bytes, float] = {}
-
-    def fun(x: np.ndarray) -> float:
-        known[x.tobytes()] = value = run.keeping_best(x)
-        return value
-
-    optimizer.minimize(fun, run.x0, lambda x: run.gradient(x, known.get(x.tobytes())))
 
 
 def _rates(first: float, steps: float) -> Iterator[float]:

@@ -10,6 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter, NullFormatter
 
+from qiskit_wsbd.diagnostics.drawing import band
+
 from .conditions import CONDITIONS, GROUPS
 from .curves import Curve
 from .parts import Plan
@@ -69,9 +71,9 @@ def _panel(axes: Axes, comparison: Comparison) -> None:
             lines.append(
                 (np.array([[c.at(cost, q) for q in c.quartiles] for c, cost in pairs]).T, label, color)
             )
-    for (low, median, high), label, color in lines:
-        axes.loglog(costs, median, color=color, label=label)
-        axes.fill_between(costs, low, high, color=color, alpha=0.12, linewidth=0)
+    axes.set(xscale="log", yscale="log")
+    for quartiles, label, color in lines:
+        band(axes, costs, quartiles, color=color, label=label)
     for target in comparison.targets:
         axes.axhline(target, color="black", linestyle=":", linewidth=0.7)
     lowest = min(comparison.targets, default=comparison.curve.quartiles[1, 0])

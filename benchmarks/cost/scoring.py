@@ -16,7 +16,7 @@ import numpy as np
 from qiskit_wsbd import Result
 
 from .conditions import Setting, settings
-from .curves import Curve, Method, Trace, measure
+from .curves import Curve, Method, Trace, measure, new_trace
 from .store import Store
 
 
@@ -30,14 +30,8 @@ def ours(make: Callable[..., Any]) -> Method:
     """The optimizer `make(budget=, shots=, seed=, callback=)` as a method."""
 
     def method(setting: Setting, start: int, limit: float) -> Trace:
-        trace = Trace(setting, start, limit)
-
-        def note(step: Any) -> None:
-            trace.add(np.array(step.solution), setting.billed(step.cost))
-
-        result = fit(make, setting, start, limit, callback=note)
-        # A fit may return another point than its last step's, such as its start or an earlier minimum.
-        trace.add(np.array(result.x), setting.billed(result.cost))
+        trace = new_trace(setting, start, limit)
+        trace.follow(lambda note: fit(make, setting, start, limit, callback=note), setting.billed)
         return trace
 
     return method

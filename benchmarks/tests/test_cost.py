@@ -9,7 +9,7 @@ from qiskit_aer import AerSimulator
 
 from benchmarks.cost import peers
 from benchmarks.cost.conditions import Setting
-from benchmarks.cost.curves import Curve, Trace
+from benchmarks.cost.curves import Curve, new_trace
 from benchmarks.cost.noise import noise_model, on_heron
 from benchmarks.cost.tasks import DEVICE_TASKS, TASKS, energy, ising, paper_ansatz, parity
 from qiskit_wsbd.circuits.pruning import effective_gates
@@ -95,7 +95,7 @@ def test_peers_descend_within_their_budget_at_the_stated_rows_a_job(method, rows
 
 
 def test_a_point_counts_only_once_it_is_paid_for():
-    trace = Trace(Setting(TASKS["maxcut"], "free"), 0, 600)
+    trace = new_trace(Setting(TASKS["maxcut"], "free"), 0, 600)
     for value, seconds in ((1, 290.0), (2, 300.0), (3, 300.1)):
         trace.add(np.full(6, value), Cost(qpu_seconds=seconds))
     answers = dict(zip(trace.costs.round(), trace.answers()[0][:, 0], strict=True))

@@ -1,14 +1,18 @@
-"""Axes to draw on, and labels that stay plain text."""
+"""Axes to draw on, bands, tables, and labels that stay plain text."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+import html
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
+
+COST_LABELS = {"qpu_seconds": "QPU seconds", "circuits": "Circuits", "shots": "Shots", "jobs": "Jobs"}
 
 
 def panels(given: Any, rows: int, columns: int, size: tuple[float, float], **shared: Any) -> list[Axes]:
@@ -44,3 +48,31 @@ def legend(axes: Axes, handles: Mapping[str, Any]) -> None:
     box = axes.legend(list(handles.values()), ["label"] * len(handles))
     for text, label in zip(box.get_texts(), handles, strict=True):
         text.set(text=label, parse_math=False)
+
+
+def band(axes: Axes, costs: np.ndarray, quartiles: np.ndarray, **style: Any) -> Line2D:
+    """Draw a median with the band between its quartiles."""
+    low, median, high = quartiles
+    (line,) = axes.plot(costs, median, **style)
+    axes.fill_between(costs, low, high, color=line.get_color(), alpha=0.12, linewidth=0)
+    return line
+
+
+def text_table(rows: Sequence[Sequence[str]]) -> list[str]:
+    """The lines of a table whose columns are aligned to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(cell.rjust(width) for cell, width in zip(row, widths, strict=True)) for row in rows]
+
+
+def html_table(heading: str, rows: Sequence[Sequence[str]], findings: Iterable[str] = ()) -> str:
+    """A table for a notebook, with a heading above it and paragraphs below. The first row is its header."""
+    cells = [("th", rows[0]), *(("td", row) for row in rows[1:])]
+    table = "".join(
+        f"<tr>{''.join(f'<{tag}>{html.escape(cell)}</{tag}>' for cell in row)}</tr>" for tag, row in cells
+    )
+    paragraphs = "".join(f"<p>{html.escape(text)}</p>" for text in findings)
+    # Notebooks would typeset text between dollar signs, except within these classes.
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{html.escape(heading)}</b></p>'
+        f'<table style="text-align: right">{table}</table>{paragraphs}</div>'
+    )
