@@ -1,5 +1,6 @@
 """Qiskit optimizers that pay only for the parameters they train."""
 
+from .adapters.acceleration import accelerate
 from .adapters.problem import Problem
 from .cost import Budget, Cost, Prices
 from .optimizers.base import BaseOptimizer
@@ -28,8 +29,9 @@ __all__ = [
     "Record",
     "Result",
     "Step",
+    "accelerate",
 ]
 
 # Pickles name a class by its module, and only the public one is sure to last.
-for _stored in (WSBD, Layerwise, Budget, Cost, Prices, History, Result):
+for _stored in (WSBD, Layerwise, Budget, Cost, Prices, History, Result, accelerate):
     _stored.__module__ = __name__
