@@ -24,8 +24,9 @@ from qiskit.circuit.library import PauliEvolutionGate
 from qiskit.exceptions import QiskitError
 from qiskit.quantum_info import Operator
 
+from .expressions import Expression
 from .inlining import flatten
-from .preparation import Preparation, is_fixed_state, preparation_of
+from .preparation import Preparation, is_fixed_state, is_raw_feature_vector, preparation_of
 
 # Gates that are sent as they are, which keeps an ISA circuit ISA: for each, its rotations in time order
 # as (Pauli, position of the angle). Controlled rotations are absent on purpose: they need a four-term
@@ -217,8 +218,20 @@ def _angles(instruction: CircuitInstruction) -> list[ParameterExpression | float
 def _with_slots(instruction: CircuitInstruction, slots: Sequence[Parameter]) -> CircuitInstruction:
     if _is_rotation(instruction):
         return instruction.replace(operation=instruction.operation.base_class(*slots))
+    own = dict(zip(_variables(instruction), slots, strict=True))
+    if is_raw_feature_vector(instruction):  # assigning takes time quadratic in the amplitudes
+        amplitudes = [_renamed(amplitude, own) for amplitude in instruction.params]
+        return instruction.replace(operation=type(instruction.operation)(amplitudes))
+    return _alone(instruction).assign_parameters(own).data[0]
+
+
+def _renamed(value: Expression, names: dict[Parameter, Parameter]) -> Expression:
+    if isinstance(value, Parameter):
+        return names[value]
     return (
-        _alone(instruction).assign_parameters(dict(zip(_variables(instruction), slots, strict=True))).data[0]
+        value.subs({p: names[p] for p in value.parameters})
+        if isinstance(value, ParameterExpression)
+        else value
     )
 
 

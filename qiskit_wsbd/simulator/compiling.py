@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ..circuits.lowering import Gate, LoweredCircuit
-from ..circuits.preparation import Preparation
 from ..circuits.pruning import effective_gates
 from ..circuits.readout import Readout
 from ..circuits.strings import as_strings
@@ -23,16 +22,12 @@ _GATES_PER_STRING = 10
 
 
 class Compiled(NamedTuple):
-    """A program on `width` bits, where qubit q is bit `place[q]`, and the frame after it.
-
-    `encodings` are the preparations whose amplitudes it reads off the end of each row, in that order.
-    """
+    """A program on `width` bits, where qubit q is bit `place[q]`, and the frame after it."""
 
     program: Program
     frame: Frame
     place: dict[int, int]
     width: int
-    encodings: list[Preparation]
 
     @property
     def work(self) -> int:
@@ -78,5 +73,4 @@ def _compiled(
     prepared = sum(len(gate.qubits) for gate in gates if gate.preparation)
     if width > _MASK_BITS or not amplitudes_in_memory() >> prepared:
         raise too_wide(width)
-    encodings = [gate.preparation for gate in gates if gate.preparation and len(gate.preparation.slots)]
-    return Compiled(*compiler(gates, place, width), place, width, encodings)
+    return Compiled(*compiler(gates, place, width), place, width)

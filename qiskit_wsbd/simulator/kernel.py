@@ -35,7 +35,7 @@ from .passes import (
     turn_back,
     weigh_levels,
 )
-from .program import Program
+from .program import AT_START, Program
 from .reading import Reading
 from .sampling import SHOTS_PER_BINOMIAL, sample
 
@@ -122,16 +122,14 @@ def adjoint(
     slots: np.ndarray,
     slot_passes: np.ndarray,
     weights: np.ndarray,
-    amplitudes: int = 0,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Exact outputs, and as (rows, slots, sums) the derivatives of weighted sums of them.
 
     `weights` is (rows or 1, sums, outputs). Each sum costs one run backwards, which ends at the first
-    turn that holds one of `slots`. `amplitudes` is 0, or the number of columns of amplitudes that end a row:
-    their derivatives then follow the slots'.
+    turn that holds one of `slots`. A slot whose pass is `AT_START` is read by an amplitude encoding.
     """
     outputs = np.zeros((len(angles), 2, reading.size))
-    derivatives = np.zeros((len(angles), len(slots) + amplitudes, weights.shape[1]))
+    derivatives = np.zeros((len(angles), len(slots), weights.shape[1]))
     _adjoint(
         program, reading, angles, slots, slot_passes, weights, empty_states(4, reading), outputs, derivatives
     )
@@ -284,23 +282,25 @@ def _adjoint(
     outputs: np.ndarray,
     derivatives: np.ndarray,
 ) -> None:
-    end, by_amplitudes = len(program.passes), derivatives.shape[1] > len(slots)
-    first, last = 0 if by_amplitudes else end, -1
+    end, first, last, encoded = len(program.passes), len(program.passes), -1, False
     for index in slot_passes:
-        if index >= 0:
-            first, last = min(first, index), max(last, index)
+        if index != -1:
+            first, last, encoded = min(first, max(index, 0)), max(last, index), encoded or index == AT_START
     turns, axes, along = np.empty((end, 4)), np.zeros((angles.shape[1], 4)), np.empty((end, 3))
-    table = np.empty(TABLE_SHAPE)
+    table, by_slot = np.empty(TABLE_SHAPE), np.empty(angles.shape[1])
     for row in range(len(angles)):
         fuse(program, angles, row, turns, axes)
-        prepare(program, angles, row, states[_FINAL])
+        norm = prepare(program, angles, row, states[_FINAL])
         _forward(program, reading, turns, states, table, outputs[row])
         sums = weights[row % len(weights)]
         for which in range(len(sums)):
             scale = _backward(program, reading, turns, sums, which, first, last, states, table, along)
-            if by_amplitudes:
-                prepare_back(program, angles, row, states[_TANGENT], scale, derivatives[row, :, which])
+            if encoded:
+                state = states[_WALKER if which + 1 < len(sums) else _FINAL]
+                prepare_back(program, angles, row, state, states[_TANGENT], by_slot)
             for k in range(len(slots)):
+                if slot_passes[k] == AT_START:
+                    derivatives[row, k, which] = 2 * scale / norm * by_slot[slots[k]]
                 if slot_passes[k] >= 0:
                     for axis in range(3):
                         derivatives[row, k, which] += (

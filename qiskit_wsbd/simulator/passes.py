@@ -73,39 +73,53 @@ def fuse(program: Program, angles: np.ndarray, row: int, turns: np.ndarray, axes
 
 @inner
 def _amplitude(program: Program, angles: np.ndarray, row: int, term: int, without: int) -> complex:
-    """A term of the first state, less the factor from the encoding `without`."""
-    value, encodings = program.start[term].weight, program.encodings
-    for e in range(len(encodings)):
-        if e != without:
-            column = encodings[e, 2] + 2 * (term >> encodings[e, 0] & encodings[e, 1])
-            value *= complex(angles[row, column], angles[row, column + 1])
-    return value
+    """A term of the first state, less its factor from the encoding `without`."""
+    factor = 1.0
+    for encoding in range(program.sources.shape[1]):
+        slot = program.sources[term, encoding]
+        if slot >= 0 and encoding != without:
+            factor *= angles[row, slot]
+    weight = program.start[term].weight
+    return complex(factor * weight.real, factor * weight.imag)
 
 
 @inner
-def prepare(program: Program, angles: np.ndarray, row: int, state: np.ndarray) -> None:
-    """Write the state that `angles[row]` starts from."""
+def prepare(program: Program, angles: np.ndarray, row: int, state: np.ndarray) -> float:
+    """Write the state that `angles[row]` starts from. Returns the norm that it was divided by."""
     for i in range(len(state)):
         store(state, i, 0.0)
     for term in range(len(program.start)):
         value, i = _amplitude(program, angles, row, term, np.int64(-1)), program.start[term].flip
-        state[i >> 3, i & 7], state[i >> 3, 8 + (i & 7)] = value.real, value.imag
+        state[i >> 3, i & 7] += value.real
+        state[i >> 3, 8 + (i & 7)] += value.imag
+    if len(program.start) == 1 and value == 1:
+        return 1.0
+    norm = np.sqrt(overlap(state, state, WHOLE))
+    if norm == 0:
+        raise ValueError(
+            "A sample's amplitudes are all zero, which is no quantum state. Leave out samples whose features "
+            "are all zero, or add a constant feature."
+        )
+    for i in range(len(state)):
+        store(state, i, load(state, i) * (1 / norm))
+    return norm
 
 
 @inner
 def prepare_back(
-    program: Program, angles: np.ndarray, row: int, costate: np.ndarray, scale: float, out: np.ndarray
+    program: Program, angles: np.ndarray, row: int, state: np.ndarray, costate: np.ndarray, out: np.ndarray
 ) -> None:
-    """Add to the end of `out` the derivatives of 2·scale·Re⟨costate|first state⟩ by the row's amplitudes."""
-    encodings = program.encodings
-    for e in range(len(encodings)):
-        for term in range(len(program.start)):
-            i = program.start[term].flip
-            column = encodings[e, 2] + 2 * (term >> encodings[e, 0] & encodings[e, 1])
-            bra = complex(costate[i >> 3, i & 7], -costate[i >> 3, 8 + (i & 7)])
-            slope = bra * _amplitude(program, angles, row, term, e)
-            out[column] += 2 * scale * slope.real
-            out[column + 1] -= 2 * scale * slope.imag
+    """Write to `out` the derivatives by each slot of Re⟨costate|state⟩, times the norm that `state` had."""
+    along = overlap(state, costate, WHOLE)  # normalising undoes a move along the state
+    for slot in range(len(out)):
+        out[slot] = 0.0
+    for term in range(len(program.start)):
+        i, lane = program.start[term].flip >> 3, program.start[term].flip & 7
+        re, im = costate[i, lane] - along * state[i, lane], costate[i, 8 + lane] - along * state[i, 8 + lane]
+        for encoding in range(program.sources.shape[1]):
+            if program.sources[term, encoding] >= 0:
+                value = _amplitude(program, angles, row, term, encoding)
+                out[program.sources[term, encoding]] += re * value.real + im * value.imag
 
 
 @inner

@@ -19,6 +19,7 @@ from qiskit.circuit.library import CXGate, CZGate, SwapGate
 from qiskit.quantum_info import Operator, PauliList, SparsePauliOp
 
 from ..circuits.lowering import Gate
+from .encodings import first_state
 
 Quaternion = tuple[float, float, float, float]
 
@@ -36,6 +37,8 @@ PASS = np.dtype([*((name, np.int64) for name in _PASS_FIELDS + _RUN_FIELDS), ("m
 FACTOR = np.dtype([("slot", np.int64), ("value", np.float64, 4)])
 # weight·Z^side·X^flip.
 TERM = np.dtype([("flip", np.int64), ("side", np.int64), ("weight", np.complex128)])
+# The pass of a slot that the first state reads. One that nothing reads has the pass −1.
+AT_START = -2
 
 _AXES = {"X": (0.0, 1.0, 0.0, 0.0), "Y": (0.0, 0.0, 1.0, 0.0), "Z": (0.0, 0.0, 0.0, 1.0)}
 # Steps are (name, positions among the gate's qubits). A two-qubit rotation is these steps, the rotation
@@ -60,16 +63,15 @@ class Program(NamedTuple):
     """Passes in time order, with the factors and terms that they refer to, and the state they start from.
 
     Attributes:
-        start: `TERM`s, whose sum makes that state of |0…0⟩.
-        encodings: (shift, mask, column) for each encoding that a row of angles ends in. Term m of `start` is
-            multiplied by its amplitude `m >> shift & mask`. Its first is in `column`, counted from the end.
+        start: `TERM`s, whose sum makes that state of |0…0⟩, up to its norm.
+        sources: (terms of `start`, encodings): the slots whose values multiply each term, or −1.
     """
 
     passes: np.ndarray
     factors: np.ndarray
     terms: np.ndarray
     start: np.ndarray = np.array([(0, 0, 1)], TERM)
-    encodings: np.ndarray = np.empty((0, 3), np.int64)
+    sources: np.ndarray = np.empty((1, 0), np.int64)
 
 
 class Frame:
@@ -121,7 +123,9 @@ def compile_gates(gates: Sequence[Gate], place: dict[int, int], width: int) -> t
     for name, qubits, _ in reversed(steps):
         if name == "cx":
             frame.cx(*qubits)
-    writer, start = Writer(frame), _start(gates, {qubit: frame.flip[bit] for qubit, bit in place.items()})
+    indices, weights, sources = first_state(gates, {qubit: frame.flip[bit] for qubit, bit in place.items()})
+    start, writer = np.zeros(len(indices), TERM), Writer(frame)
+    start["flip"], start["weight"] = indices, weights
     for name, qubits, gate in steps:
         if name in _AXES:
             writer.turn(qubits[0], gate.slot, _AXES[name])
@@ -134,26 +138,7 @@ def compile_gates(gates: Sequence[Gate], place: dict[int, int], width: int) -> t
             else:
                 getattr(frame, name)(*qubits)
     writer.flush(range(width))
-    return Program(*writer.program()[:3], *start), frame
-
-
-def _start(gates: Sequence[Gate], flips: dict[int, int]) -> tuple[np.ndarray, np.ndarray]:
-    """A program's `start` and `encodings`, given the bits of the stored state that each qubit's X flips."""
-    masks, weights, encodings, columns = np.zeros(1, np.int64), np.ones(1, complex), [], 0
-    for gate in reversed(gates):
-        if (state := gate.preparation) is None:
-            continue
-        size = len(state.constant)
-        if len(state.slots):
-            columns += 2 * size
-            encodings.append((len(masks).bit_length() - 1, size - 1, -columns))
-        factor = np.ones(size) if len(state.slots) else state.constant / np.linalg.norm(state.constant)
-        weights = np.outer(factor, weights).ravel()
-        for qubit in gate.qubits:
-            masks = np.concatenate([masks, masks ^ flips[qubit]])
-    terms = np.zeros(len(masks), TERM)
-    terms["flip"], terms["weight"] = masks, weights
-    return terms, np.array(encodings, np.int64).reshape(-1, 3)
+    return writer.program()._replace(start=start, sources=sources), frame
 
 
 class Writer:

@@ -13,7 +13,8 @@ from ..circuits.lowering import Gate, LoweredCircuit
 from ..circuits.pruning import effective_gates
 from ..circuits.readout import Classes, Observables, Readout
 from .compiling import compile_circuit
-from .initial import Encodings
+from .encodings import shifted_amplitude
+from .program import AT_START
 from .reading import Reading, class_reading, exact_reading, group_weights, sampled_reading
 from .threads import BYTES_PER_AMPLITUDE, Workers, blocks, thread_count
 
@@ -62,14 +63,15 @@ class Simulator:
             name = circuit.circuit.data[refused[0].source].name
             raise ValueError(f"The built-in simulator cannot apply '{name}'. Run it on a primitive.")
         compiled = compile_circuit(circuit, gates, read)
-        self._program, self._frame, self._place, self._width, encodings = compiled
-        self._encodings = Encodings(encodings, len(circuit.expressions)) if encodings else None
+        self._program, self._frame, self._place, self._width = compiled
         tables = readout.size if sampled and isinstance(readout, Observables) else 0
         self._workers = Workers(executor, self._width, BYTES_PER_AMPLITUDE + _BYTES_PER_VALUE * tables)
         passes, factors = self._program.passes, self._program.factors
         turns = np.flatnonzero(passes["side"])
         slot_passes = np.full(len(circuit.expressions) + 1, -1)  # fixed factors, with slot −1, land last
         slot_passes[factors["slot"]] = np.repeat(turns, (passes["stop"] - passes["start"])[turns])
+        slot_passes[self._program.sources] = AT_START
+        self._encodings = [g.preparation for g in circuit.gates if g.preparation and len(g.preparation.slots)]
         self._slot_passes = slot_passes[:-1]
         self._wide_energy = (
             self._width >= _SHARED_WIDTH and isinstance(readout, Observables) and readout.size == 1
@@ -92,8 +94,8 @@ class Simulator:
         angles, slots = self._checked(angles, slots)
         if repeats < 1:
             raise ValueError(f"repeats={repeats} is out of range. Give 1 or more.")
-        if self._encodings and (read := self._encodings.read(slots)).any():
-            return self._shifted_amplitudes(angles, slots, read, shots, repeats, rng)
+        if self._encodings and AT_START in self._slot_passes[slots]:
+            return self._shifted_amplitudes(angles, slots, shots, repeats, rng)
         if self._wide_energy and len(angles) == 1 and not shots and not len(slots):
             return np.append(self.adjoint(angles, slots, np.ones((1, 1, 1)))[0], 0).reshape(1, 2, 1, 1)
         if not shots or isinstance(self._readout, Classes):
@@ -131,17 +133,8 @@ class Simulator:
         `weights` is (rows or 1, sums, outputs).
         """
         angles, slots = self._checked(angles, slots)
-        encodings = self._encodings
-        if encodings and encodings.read(slots).any():
-            outputs, found = self._adjoint(encodings.extended(angles), slots, weights, encodings.columns)
-            return outputs, found[:, : len(slots)] + encodings.chain(angles, found[:, len(slots) :])[:, slots]
-        return self._adjoint(encodings.extended(angles) if encodings else angles, slots, weights, 0)
-
-    def _adjoint(
-        self, angles: np.ndarray, slots: np.ndarray, weights: np.ndarray, amplitudes: int
-    ) -> tuple[np.ndarray, np.ndarray]:
         program, reading, passes = self._program, self._exact, self._slot_passes[slots]
-        if self._wide_energy and len(angles) == 1 and not amplitudes:
+        if self._wide_energy and len(angles) == 1 and AT_START not in passes:
             from .wide import energy_gradient
 
             energy, gradient = energy_gradient(program, reading, angles, slots, passes, thread_count())
@@ -149,42 +142,27 @@ class Simulator:
         work = self._run_work * (1 + 3 * weights.shape[1]) + len(reading.terms) * self._packs
         pieces = self._workers.pieces(len(angles) * work)
         if pieces == 1 or not len(angles):
-            return self._kernel.adjoint(program, reading, angles, slots, passes, weights, amplitudes)
+            return self._kernel.adjoint(program, reading, angles, slots, passes, weights)
         jobs = [
-            (
-                program,
-                reading,
-                angles[r],
-                slots,
-                passes,
-                weights[r] if len(weights) > 1 else weights,
-                amplitudes,
-            )
-            for r in blocks(len(angles), pieces)
+            (program, reading, angles[rows], slots, passes, weights[rows] if len(weights) > 1 else weights)
+            for rows in blocks(len(angles), pieces)
         ]
         outputs, derivatives = zip(*self._workers.map(self._kernel.adjoint, jobs), strict=True)
         return np.concatenate(outputs), np.concatenate(derivatives)
 
     def _shifted_amplitudes(
-        self,
-        angles: np.ndarray,
-        slots: np.ndarray,
-        read: np.ndarray,
-        shots: int,
-        repeats: int,
-        rng: np.random.Generator,
+        self, angles: np.ndarray, slots: np.ndarray, shots: int, repeats: int, rng: np.random.Generator
     ) -> np.ndarray:
-        """`shifted`, where encodings read the slots marked in `read`."""
-        assert self._encodings
+        def run(rows: np.ndarray) -> np.ndarray:
+            return self.shifted(rows, _NO_SLOTS, shots, 1, rng)[:, :, 0]
+
+        turned = self._slot_passes[slots] != AT_START
         out = np.empty((len(angles), 2, 1 + 2 * len(slots), self._readout.size))
-        out[:, :, np.r_[True, ~read, ~read]] = self.shifted(angles, slots[~read], shots, repeats, rng)
-        for k in np.flatnonzero(read):
-            out[:, :, 1 + k], out[:, :, 1 + len(slots) + k] = self._encodings.shifted(
-                angles,
-                slots[k],
-                out[:, :, 0],
-                lambda rows: self.shifted(rows, _NO_SLOTS, shots, 1, rng)[:, :, 0],
-            )
+        out[:, :, np.r_[True, turned, turned]] = self.shifted(angles, slots[turned], shots, repeats, rng)
+        for k in np.flatnonzero(~turned):
+            (state,) = (state for state in self._encodings if slots[k] in state.slots)
+            sides = shifted_amplitude(state, slots[k], angles, out[:, :, 0], run)
+            out[:, :, 1 + k], out[:, :, 1 + len(slots) + k] = sides
         return out
 
     @cached_property
@@ -230,7 +208,6 @@ class Simulator:
         rng: np.random.Generator,
     ) -> np.ndarray:
         shift, passes, k = self._kernel.shift, self._slot_passes[slots], len(slots)
-        angles = self._encodings.extended(angles) if self._encodings else angles
         draws = self._kernel.Draws(int(shots), int(repeats), copies, self.keeps_best)
         read = (len(reading.terms) + len(reading.turns.passes) + 2) * self._packs
         read += 10 * min(shots * len(reading.patterns), 10 * int(reading.bases[-1, 2]))
