@@ -24,7 +24,7 @@ from qiskit.circuit.library import PauliEvolutionGate
 from qiskit.exceptions import QiskitError
 from qiskit.quantum_info import Operator
 
-from .expressions import Expression
+from .expressions import Expression, parameters_of
 from .inlining import flatten
 from .preparation import Preparation, is_fixed_state, is_raw_feature_vector, preparation_of
 
@@ -39,7 +39,9 @@ _ROTATIONS: dict[str, tuple[tuple[str, int], ...]] = {
     "u": _EULER,
     "u3": _EULER,
 }
-_NO_EFFECT = ("barrier", "delay", "id", "global_phase")
+# On a device, a qubit decays during these, so they are kept up to its measurement.
+_IDLE = ("delay", "id")
+_NO_EFFECT = ("barrier", "global_phase", *_IDLE)
 
 
 class NoShiftRule(ValueError):
@@ -138,7 +140,7 @@ def lower(circuit: QuantumCircuit, weights: Sequence[Parameter]) -> LoweredCircu
         expressions += angles
         if angles:
             instruction = _with_slots(instruction, slots[first : len(expressions)])
-        lowered.append(instruction, copy=False)
+        lowered._append(instruction)  # the checks of `append` would take a third of the time
         if instruction.name in _NO_EFFECT:
             continue
         if angles and _is_rotation(instruction):
@@ -192,10 +194,11 @@ def _split_final_measurements(
         if instruction.name == "measure" and used_later.isdisjoint(bits):
             final.append(instruction)
             used_later.update(instruction.clbits)
+            body = [i for i in body if i.name not in _IDLE or i.qubits != instruction.qubits]
         elif instruction.name not in _NO_EFFECT:
             body.append(instruction)
             used_later.update(bits)
-        elif body:
+        elif body or instruction.name in _IDLE:
             body.append(instruction)
     return body[::-1], final
 
@@ -211,8 +214,10 @@ def _variables(instruction: CircuitInstruction) -> list[Parameter]:
 
 def _angles(instruction: CircuitInstruction) -> list[ParameterExpression | float]:
     """What gets a slot: all angles of a variable rotation, or the inputs of an opaque instruction."""
-    variables = _variables(instruction)
-    return list(instruction.params) if variables and _is_rotation(instruction) else list(variables)
+    if _is_rotation(instruction):
+        angles = instruction.params
+        return list(angles) if any(map(parameters_of, angles)) else []
+    return list(_variables(instruction))
 
 
 def _with_slots(instruction: CircuitInstruction, slots: Sequence[Parameter]) -> CircuitInstruction:
@@ -242,6 +247,8 @@ def _alone(instruction: CircuitInstruction) -> QuantumCircuit:
 
 
 def _matrix(instruction: CircuitInstruction) -> np.ndarray | None:
+    if instruction.is_standard_gate():
+        return instruction.matrix
     if not isinstance(instruction.operation, UnitaryOperation):
         return None
     try:

@@ -72,6 +72,14 @@ def fuse(program: Program, angles: np.ndarray, row: int, turns: np.ndarray, axes
 
 
 @inner
+def reset(state: np.ndarray) -> None:
+    """Prepare |0…0⟩."""
+    for i in range(len(state)):
+        store(state, i, 0.0)
+    state[0, 0] = 1.0
+
+
+@inner
 def _amplitude(program: Program, angles: np.ndarray, row: int, term: int, without: int) -> complex:
     """A term of the first state, less its factor from the encoding `without`."""
     factor = 1.0
@@ -86,14 +94,14 @@ def _amplitude(program: Program, angles: np.ndarray, row: int, term: int, withou
 @inner
 def prepare(program: Program, angles: np.ndarray, row: int, state: np.ndarray) -> float:
     """Write the state that `angles[row]` starts from. Returns the norm that it was divided by."""
-    for i in range(len(state)):
-        store(state, i, 0.0)
+    reset(state)
+    if len(program.start) == 1 and not program.start[0].flip and not program.sources.size:
+        return 1.0
+    state[0, 0] = 0.0
     for term in range(len(program.start)):
         value, i = _amplitude(program, angles, row, term, np.int64(-1)), program.start[term].flip
         state[i >> 3, i & 7] += value.real
         state[i >> 3, 8 + (i & 7)] += value.imag
-    if len(program.start) == 1 and value == 1:
-        return 1.0
     norm = np.sqrt(overlap(state, state, WHOLE))
     if norm == 0:
         raise ValueError(

@@ -101,7 +101,7 @@ def sampled_reading(measured: Sequence[Basis], place: dict[int, int], frame: Fra
                 values[output] += weight[output] * signs
         first = levels = outcomes
         if merge:  # equal sums can differ in their last bits, which should not keep them apart
-            first, levels = _distinct([np.round(row / (np.abs(row).max() or 1), 13) for row in values])
+            first, levels = distinct([np.round(row / (np.abs(row).max() or 1), 13) for row in values])
         bases.append((len(writer.passes), levels, len(first)))
         tables.append(values.T[first])
     return _measuring(size, writer, bases)._replace(values=np.ascontiguousarray(np.vstack(tables)))
@@ -114,14 +114,14 @@ def _measuring(size: int, writer: Writer, bases: Sequence[tuple[int, np.ndarray,
     levels = [np.empty((0, 8), np.int32)]
     for basis, (stop, outcome_levels, count) in enumerate(bases):
         packs = outcome_levels.reshape(-1, 8)
-        first, patterns[basis] = _distinct(list(packs.T))
+        first, patterns[basis] = distinct(list(packs.T))
         levels.append(packs[first].astype(np.int32))
         starts[basis + 1] = stop, starts[basis, 1] + len(first), starts[basis, 2] + count
     no_sums = np.empty(0, TERM), np.zeros(1, np.int64)
     return Reading(size, *no_sums, writer.program(), starts, patterns, np.vstack(levels), np.empty((0, size)))
 
 
-def _distinct(columns: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+def distinct(columns: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """One index for each distinct row of `columns`, and which of those each row equals."""
     order = np.lexsort(columns)
     new = np.zeros(len(order), bool)

@@ -12,7 +12,7 @@ from qiskit.quantum_info import PauliList
 from scipy.linalg import hadamard
 
 from ...circuits.readout import Classes, Observables
-from ..reading import _distinct as distinct
+from ..reading import distinct
 from .plan import Plan, letters
 
 
