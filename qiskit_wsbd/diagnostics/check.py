@@ -18,7 +18,7 @@ from ..problems.base import Request
 from ..problems.batches import draw_batch
 from ..problems.problem import CircuitProblem
 from ..problems.shifts import ParameterShift
-from ..simulator import supports
+from ..simulator import cone_work, supports
 from ..training.progress import progress_bar
 from .drawing import panels
 from .ideal import generator, ideal_objective, point
@@ -174,6 +174,7 @@ def check_model(
     gates = effective_gates(problem.model.lowered.gates, problem.readout, problem.circuit.num_qubits)
     width = len({qubit for gate in gates for qubit in gate.qubits})
     runs = math.ldexp(_WORK / len(where) / max(len(gates), 1), -width)
+    runs = max(runs, _WORK / len(where) / max(cone_work(problem.model.lowered, problem.readout), 1))
     gradient = shots = np.full(layers.max() + 1, np.nan)
     if not live.any():
         basis = "There is nothing to train. Add parameterised gates that act on what is measured."

@@ -21,7 +21,7 @@ def generator(seed: Any) -> np.random.Generator:
 def ideal_objective(
     problem: CircuitProblem, rng: np.random.Generator, executor: Executor | None, shots: int | None = None
 ) -> CircuitObjective:
-    """`problem` without its primitive: exact, or with `shots` of true sampling."""
+    """`problem` without its primitive: exact, or with `shots` and their true noise."""
     checks.optional_instance("executor", executor, Executor, "a concurrent.futures.Executor")
     return CircuitObjective.of(problem, rng=rng, **vars(Execution(shots=shots, executor=executor)))
 

@@ -6,25 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..circuits.lowering import LoweredCircuit
-from ..circuits.readout import Readout
-from ..simulator import supports
+from ..simulator import is_quick
 from .base import Readings, Runner
 from .builtin import BuiltinRunner
 
-# Up to here, an ideal simulation takes a few milliseconds a step.
-_SMALL_QUBITS = 12
-
-
-def is_small(circuit: LoweredCircuit, readout: Readout) -> bool:
-    """Whether the built-in simulator can run the circuit, and quickly."""
-    used = {qubit for gate in circuit.gates for qubit in gate.qubits} | readout.rotated_qubits
-    return len(used) <= _SMALL_QUBITS and supports(circuit, readout)
-
 
 def dry_runner(real: Runner, simulate: bool = True) -> Runner:
-    """In place of `real`, an ideal simulation if `simulate` and the circuit is small, else made-up values."""
-    kind = BuiltinRunner if simulate and is_small(real.circuit, real.readout) else _MadeUp
+    """In place of `real`, an ideal simulation if `simulate` and it is quick, else made-up values."""
+    kind = BuiltinRunner if simulate and is_quick(real.circuit, real.readout) else _MadeUp
     return kind(
         real.circuit, real.readout, replace(real.capabilities, sends_jobs=False), real.tariff, real.rng
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from concurrent.futures import Executor
 
@@ -15,9 +16,11 @@ from .statevector import Simulator, supports
 Engine = Simulator | ConeSimulator
 
 # Up to here the whole state takes a few milliseconds a step, and gives real shots.
-SMALL_QUBITS = 12
+_SMALL_QUBITS = 12
 # Light cones must take this many times less work than the whole state, whose kernel fuses gates.
 _GAIN = 4
+# A few milliseconds a row.
+_QUICK_WORK = 1 << 24
 
 
 def simulator_for(
@@ -34,7 +37,7 @@ def simulator_for(
         ValueError: If neither can run the circuit.
     """
     try:
-        return cones_for(circuit, readout, sampled=sampled, keep_best=keep_best, executor=executor)
+        return _cones_for(circuit, readout, sampled=sampled, keep_best=keep_best, executor=executor)
     except WideCone as error:
         reason = error
     try:
@@ -45,7 +48,7 @@ def simulator_for(
         raise ValueError(f"{error} Light cones do not help here: {reason}.") from None
 
 
-def cones_for(
+def _cones_for(
     circuit: LoweredCircuit,
     readout: Readout,
     *,
@@ -62,9 +65,9 @@ def cones_for(
         raise WideCone("class probabilities need whole outcomes, while an EstimatorQNN's local terms do not")
     if keep_best:
         raise WideCone("the best measurement needs whole outcomes, while an Energy or a VQE does not")
-    if width_of(circuit.gates, readout) > SMALL_QUBITS and has_cones(circuit, len(readout.paulis)):
+    if _width(circuit.gates, readout) > _SMALL_QUBITS and has_cones(circuit, len(readout.paulis)):
         gates = effective_gates(circuit.gates, readout, circuit.circuit.num_qubits)
-        if (width := width_of(gates, readout)) > SMALL_QUBITS and supports(circuit, readout):
+        if (width := _width(gates, readout)) > _SMALL_QUBITS and supports(circuit, readout):
             cones = ConeSimulator(
                 circuit, readout, sampled=sampled, executor=executor, widest=min(WIDEST, width - 2)
             )
@@ -74,6 +77,24 @@ def cones_for(
     raise WideCone("they are not much smaller than the whole circuit")
 
 
-def width_of(gates: Sequence[Gate], readout: Readout) -> int:
+def is_small(circuit: LoweredCircuit, readout: Readout) -> bool:
+    """Whether the whole state can be simulated, and quickly."""
+    return _width(circuit.gates, readout) <= _SMALL_QUBITS and supports(circuit, readout)
+
+
+def is_quick(circuit: LoweredCircuit, readout: Readout) -> bool:
+    """Whether the circuit can be simulated quickly, whole or by light cones."""
+    return is_small(circuit, readout) or cone_work(circuit, readout) <= _QUICK_WORK
+
+
+def cone_work(circuit: LoweredCircuit, readout: Readout) -> float:
+    """Gates times amplitudes for a row by light cones. Infinite if they would not be chosen."""
+    try:
+        return 8 * _cones_for(circuit, readout).work
+    except WideCone:
+        return math.inf
+
+
+def _width(gates: Sequence[Gate], readout: Readout) -> int:
     """The qubits that a statevector needs for `gates`."""
     return len({qubit for gate in gates for qubit in gate.qubits} | readout.rotated_qubits)

@@ -14,7 +14,8 @@ import numpy as np
 from ..cost import UNITS, Cost
 from ..problems.objective import CircuitObjective
 from ..problems.problem import CircuitProblem
-from ..runners.dry_run import dry_runner, is_small
+from ..runners.dry_run import dry_runner
+from ..simulator import is_quick
 from .history import LiveRecord
 from .host import Host
 from .run import Run
@@ -67,7 +68,7 @@ def first_step(recipe: Recipe, problem: CircuitProblem, x0: np.ndarray) -> Cost:
 def estimate(recipe: Recipe, problem: CircuitProblem, x0: Any = None) -> Estimate:
     """Price a fit from `x0`, or from a random point."""
     start = np.random.default_rng(0).uniform(0, 1, problem.size) if x0 is None else np.array(x0, dtype=float)
-    run, ideal = _dry_run(recipe, problem, start), is_small(problem.model.lowered, problem.readout)
+    run, ideal = _dry_run(recipe, problem, start), is_quick(problem.model.lowered, problem.readout)
     objective, history, deadline = run.fit.objective, run.fit.history, math.inf
     assert isinstance(objective, CircuitObjective)
     limited = run.maxiter is not None or any(unit in UNITS for unit in objective.meter.limits)

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..kernel import entry_point
 from ..packs import fill, flip, load, sign, store
-from ..passes import WHOLE, apply_gate, apply_sum, copy, inlined, inner, overlap, reset
+from ..passes import WHOLE, apply_gate, apply_sum, copy, inlined, inner, overlap
 from .layout import Cells, Layout
 
 # Numba would compile a function anew for each literal True or False.
@@ -162,7 +162,9 @@ def _move(layout: Layout, turns: np.ndarray, turn: int, side: int) -> complex:
 
 @inner
 def _forward(layout: Layout, patch: Any, turns: np.ndarray, state: np.ndarray, spare: np.ndarray) -> None:
-    reset(state)
+    for i in range(len(state)):
+        store(state, i, 0.0)
+    state[0, 0] = 1.0
     for index in range(patch.start, patch.stop):
         step = layout.passes[index]
         _apply(layout.terms, step, turns, _DO, state[: step.packs], spare[: step.packs])

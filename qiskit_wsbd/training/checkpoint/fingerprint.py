@@ -24,8 +24,7 @@ from ...circuits.signature import own_qubits, projected, signature
 from ...problems.black_box import BlackBox
 from ...problems.model import Model
 from ...problems.problem import CircuitProblem
-from ...runners.dry_run import is_small
-from ...simulator import Simulator
+from ...simulator import is_quick, simulator_for
 from ...steps.stock import stock_name, stock_settings
 from .digests import TOLERANCE, agree, describe_object, describe_operators, digest, sketch, within
 
@@ -76,7 +75,7 @@ def describe_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def describe_problem(problem: CircuitProblem | BlackBox) -> dict[str, Any]:
-    """A problem. This sends no job, and simulates only small circuits."""
+    """A problem. This sends no job, and simulates only what is quick."""
     described = {"number of parameters": problem.size, "kind of loss": "black box"}
     if isinstance(problem, CircuitProblem):
         return described | _describe_part("", problem) | {"kind of loss": type(problem.loss).__name__}
@@ -94,9 +93,9 @@ def trial_angles(model: Model, features: np.ndarray) -> np.ndarray:
 
 
 def simulated_outputs(model: Model, readout: Readout, angles: np.ndarray) -> list[float]:
-    """A sketch of what a small circuit computes. The 1 in it keeps zeros comparable."""
+    """A sketch of what a circuit computes. The 1 in it keeps zeros comparable."""
     unit = 1 if isinstance(readout, Classes) else max(abs(op.coeffs).max() for op in readout.operators) or 1
-    found = Simulator(model.lowered, readout).shifted(
+    found = simulator_for(model.lowered, readout).shifted(
         angles, np.empty(0, int), 0, 1, np.random.default_rng(0)
     )
     return sketch(np.append(found[:, 0] / unit, 1))
@@ -139,7 +138,7 @@ def _describe_model(model: Model, features: np.ndarray) -> dict[str, Any]:
         model = replace(model, weights=(), inputs=[*model.inputs, *model.weights])
     with suppress(ValueError):  # the trial points may lie outside the domain of a gate's expression
         angles, readout = trial_angles(model, features), model.readout
-        if is_small(model.lowered, readout):
+        if is_quick(model.lowered, readout):
             if isinstance(readout, Observables):
                 readout = Observables([_changing_part(operator) for operator in readout.operators])
             described[_OUTPUTS] = simulated_outputs(model, readout, angles)

@@ -14,8 +14,8 @@ from ...circuits.preparation import is_fixed_state
 from ...circuits.readout import Classes
 from ...problems.black_box import BlackBox
 from ...problems.problem import CircuitProblem
-from ...runners.dry_run import is_small
 from ...runners.traits import backend_of
+from ...simulator import is_small
 from .digests import digest, sketch
 from .fingerprint import simulated_outputs, trial_angles
 
