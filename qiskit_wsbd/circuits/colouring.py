@@ -65,6 +65,10 @@ class Cones:
             return np.arange(len(chosen))
         return np.unique(self.colours[chosen], return_inverse=True)[1]
 
+    def count(self, chosen: np.ndarray) -> int:
+        """How many rows those are."""
+        return int(self.rows(chosen).max(initial=-1)) + 1
+
     @cached_property
     def neighbours(self) -> csr_array:
         """Which slots or weights reach a common term."""

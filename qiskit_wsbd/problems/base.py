@@ -62,7 +62,7 @@ class Info:
 
     def rows(self, active: np.ndarray) -> int:
         """The rows that it takes to move each of the `active` parameters one way."""
-        return int(self.cones.rows(active).max(initial=-1)) + 1 if self.cones else len(active)
+        return self.cones.count(active) if self.cones else len(active)
 
     @cached_property
     def sharing(self) -> float:

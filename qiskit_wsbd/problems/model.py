@@ -14,17 +14,17 @@ from ..circuits.colouring import Cones, is_wide, light_cones
 from ..circuits.layers import layer_of_each
 from ..circuits.lowering import LoweredCircuit, lower
 from ..circuits.pruning import effective_gates
-from ..circuits.readout import Observables, Readout
+from ..circuits.readout import Readout
 from ..circuits.spectra import spectra
-from ..runners.base import Cotangent, Readings, Runner, averaged, displaced, pooled, products
+from ..runners.base import Cotangent, Readings, Runner, displaced, pooled, products, repeated
 from ..runners.connection import Connection
 from ..runners.tariff import Tariff
 from ..runners.variance_reduction import SharingRunner
-from .shifts import Expansion, Stencil, sinusoid
+from .parts import Parts
+from .shifts import SLOT_RULE, Expansion, Stencil
 
 # To read light cones, the built-in simulator keeps a table as large as the state for each part.
 _CONE_QUBITS = 14
-_SLOT_RULE = sinusoid(np.ones(1), np.full(1, np.pi / 2))
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,33 +100,27 @@ class CompiledModel:
         self.runner = connection.runner(circuit or model.lowered, model.readout)
 
     @cached_property
-    def shared(self) -> tuple[Cones, Cones] | None:
-        """The model's cones, if shifts share circuits."""
-        cones = self.model.cones if self._share and is_wide(self.model.lowered) else None
+    def shared(self) -> Parts | None:
+        """The readout's parts, if shifts share circuits."""
         # Whole outcomes need the whole state, and a table of its size for each part.
         tabled = self.model.readout.best is not None and self._too_wide_for_tables
-        return cones if cones and cones[0].colours is not None and not tabled else None
+        parts = self._parts if self._share and is_wide(self.model.lowered) and not tabled else None
+        return parts if parts and parts.slots.colours is not None else None
 
     @property
     def shift_tariff(self) -> Tariff:
         """What prices the rows of a derivative."""
-        return (self._parts if self.shared and self.runner.capabilities.sends_jobs else self.runner).tariff
+        return (self.shared if self.shared and self.runner.capabilities.sends_jobs else self).runner.tariff
 
     def rows(self, slots: np.ndarray) -> int:
         """The shifted rows that a sample takes for the derivatives by `slots`."""
-        return 2 * (int(self.shared[0].rows(slots).max(initial=-1)) + 1 if self.shared else len(slots))
+        return 2 * (self.shared.slots.count(slots) if self.shared else len(slots))
 
     def copies(self, active: np.ndarray, sides: int, repeats: int, copies: np.ndarray | None) -> np.ndarray:
-        """How often `differenced` runs each row of a sample. A shared row, as often as any weight asks."""
-        shifted = sides * len(active)
+        """How often `differenced` runs each row of a sample."""
         copies = np.ones((1, 1), int) if copies is None else copies
-        copies = np.broadcast_to(copies, (shifted + repeats, copies.shape[1]))
-        if not self.shared:
-            return copies
-        rows = self.shared[1].rows(active)
-        merged = np.zeros((rows.max(initial=-1) + 1, sides), int)
-        np.maximum.at(merged, rows, copies[:shifted].reshape(sides, -1).T)
-        return np.vstack([merged.T.reshape(-1, 1), copies[shifted:]])
+        copies = np.broadcast_to(copies, (sides * len(active) + repeats, copies.shape[1]))
+        return self.shared.merged(active, sides, copies) if self.shared else copies
 
     def outputs(
         self, points: np.ndarray, samples: np.ndarray, shots: int | None, copies: np.ndarray | None = None
@@ -136,7 +130,7 @@ class CompiledModel:
             copies = np.repeat(copies, len(samples), axis=0)
         rows = _rows(self.model.angles(points[:, None], samples))
         if copies is not None and copies.shape[1] == 1:
-            found = _repeated(self.runner, rows, shots, copies)
+            found = repeated(self.runner, rows, shots, copies)
         else:
             found = self._runner(copies).run(rows, shots)
         shape = len(points), len(samples), self.model.readout.size
@@ -164,7 +158,7 @@ class CompiledModel:
                 )
             slots = np.concatenate([slots, np.setdiff1d(angles.input_slots, slots)])
         if self.shared and not self._by_adjoint(shots) and not opaque:  # amplitudes have no cones
-            outputs, jacobian, *_ = self._within_cones(angles(x, samples), slots, shots, 1)
+            outputs, jacobian, *_ = self.shared.shifted(angles(x, samples), slots, shots, 1)
             by_slot = products(jacobian, cotangent(outputs.mean))
         else:
             outputs, by_slot = self._runner(copies).vjp(angles(x, samples), slots, shots, cotangent)
@@ -190,11 +184,11 @@ class CompiledModel:
         """The outputs and their derivatives by the planned weights, by parameter shift of each gate."""
         runner, job = self._runner(copies), (self.model.angles(x, samples), plan.slots, shots, repeats)
         if self.shared and (second or not self._by_adjoint(shots)):
-            found = self._within_cones(*job)
-        elif light_cones and copies is None and (cones := self._quieter):
-            found = _SLOT_RULE.apply_within(cones[0], plan.slots, self._parts.shifted(*job))
+            found = self.shared.shifted(*job)
+        elif light_cones and copies is None and self._quieter:
+            found = self._quieter.shifted(*job)
         else:
-            found = _SLOT_RULE.apply(runner.shifted(*job)) if second else Expansion(*runner.jacobian(*job))
+            found = SLOT_RULE.apply(runner.shifted(*job)) if second else Expansion(*runner.jacobian(*job))
         curvature = self._chained(found.second, plan, x, samples, 2) if second and found.second else None
         if curvature and len(plan.links) > len(plan.owners):
             # The gates of a weight share the unshifted row, so its noise adds up before it is squared.
@@ -215,33 +209,26 @@ class CompiledModel:
         copies: np.ndarray | None = None,
     ) -> Expansion:
         """The outputs and their derivatives by the `active` weights, each moved whole."""
-        cones = self.shared or (self._quieter if stencil.light_cones else None)
-        points = displaced(x[None], active, stencil.offsets, repeats, cones and cones[1].rows(active))
+        parts = self.shared or (self._quieter if stencil.light_cones else None)
+        points = displaced(
+            x[None], active, stencil.offsets, repeats, parts.weights.rows(active) if parts else None
+        )
         rows, runner = _rows(self.model.angles(points, samples[:, None])), self.runner
         if copies is not None and copies.shape[1] > 1:
             runs = np.tile(copies, (len(rows) // len(copies), 1))
-            parts = Readings(*(part[:, :, 0] for part in runner.by_basis(rows, shots or 0, runs)))
+            bases = Readings(*(part[:, :, 0] for part in runner.by_basis(rows, shots or 0, runs)))
             weights = np.ones(1) if stencil.basis_weights is None else stencil.basis_weights
-            found = stencil.apply(pooled(parts, len(samples), repeats)).summed(
+            found = stencil.apply(pooled(bases, len(samples), repeats)).summed(
                 weights, runner.readout.constants
             )
-            one_shot = (parts.variance * runs * (shots or 0)).sum(axis=0) / (runs > 0).sum(axis=0)
+            one_shot = (bases.variance * runs * (shots or 0)).sum(axis=0) / (runs > 0).sum(axis=0)
             return found._replace(basis_variance=one_shot)
         if copies is not None:
             copies = self.copies(active, stencil.offsets.shape[1], repeats, copies)
-        if cones:
-            readings = pooled(self._read_parts(rows, shots, copies), len(samples), repeats)
-            return stencil.apply_within(cones[1], active, readings)
-        return stencil.apply(pooled(_repeated(runner, rows, shots, copies), len(samples), repeats))
-
-    def _within_cones(
-        self, angles: np.ndarray, slots: np.ndarray, shots: int | None, repeats: int
-    ) -> Expansion:
-        """Parameter shift, with the slots of a colour in one row."""
-        assert self.shared
-        rows = displaced(angles, slots, _SLOT_RULE.offsets, repeats, self.shared[0].rows(slots))
-        readings = pooled(self._read_parts(_rows(rows), shots, None), len(angles), repeats)
-        return _SLOT_RULE.apply_within(self.shared[0], slots, readings)
+        if parts:
+            readings = pooled(parts.read(rows, shots, copies), len(samples), repeats)
+            return stencil.apply_within(parts.weights, active, readings)
+        return stencil.apply(pooled(repeated(runner, rows, shots, copies), len(samples), repeats))
 
     def _by_adjoint(self, shots: int | None) -> bool:
         """Whether the built-in simulator has a faster way to the same numbers."""
@@ -263,40 +250,20 @@ class CompiledModel:
         return self.runner.capabilities.built_in and self.model.circuit.num_qubits > _CONE_QUBITS
 
     @cached_property
-    def _quieter(self) -> tuple[Cones, Cones] | None:
-        """The model's cones, if shifts share no circuits, but reading the parts cuts noise at no cost."""
-        if self.runner.capabilities.noise != "shots" or self._too_wide_for_tables:
+    def _parts(self) -> Parts | None:
+        return Parts(*self.model.cones, self.runner, self.connection) if self.model.cones else None
+
+    @cached_property
+    def _quieter(self) -> Parts | None:
+        """The readout's parts, if shifts share no circuits, but reading those cuts noise at no cost."""
+        if (
+            self.runner.capabilities.noise != "shots"
+            or self._too_wide_for_tables
+            or not (parts := self._parts)
+        ):
             return None
-        cones = self.model.cones
-        free = cones and cones[0].colours is None and self._parts.tariff.bases == self.runner.tariff.bases
-        return cones if free else None
-
-    @cached_property
-    def _gains(self) -> np.ndarray:
-        """Where every observable gets the same noise, parts are sent larger, so that theirs sums to it."""
-        assert self.model.cones
-        outputs = self.model.cones[0].outputs
-        return np.sqrt(np.bincount(outputs))[outputs] ** (self.runner.capabilities.noise == "gaussian")
-
-    @cached_property
-    def _parts(self) -> Runner:
-        assert self.model.cones
-        parts = self.model.cones[0].parts
-        if (self._gains > 1).any():
-            parts = Observables([op * gain for op, gain in zip(parts.operators, self._gains, strict=True)])
-        return self.connection.runner(self.runner.circuit, parts)
-
-    def _read_parts(self, rows: np.ndarray, shots: int | None, copies: np.ndarray | None) -> Readings:
-        mean, variance = _repeated(self._parts, rows, shots, copies)
-        return Readings(mean / self._gains, variance / self._gains**2)
-
-
-def _repeated(runner: Runner, rows: np.ndarray, shots: int | None, copies: np.ndarray | None) -> Readings:
-    """Run each row as often as `copies` says, whose one column repeats for each sample."""
-    if copies is None:
-        return runner.run(rows, shots)
-    copies = np.tile(copies[:, 0], len(rows) // len(copies))
-    return averaged(runner.run(np.repeat(rows, copies, axis=0), shots), copies)
+        free = parts.slots.colours is None and parts.runner.tariff.bases == self.runner.tariff.bases
+        return parts if free else None
 
 
 def _rows(angles: np.ndarray) -> np.ndarray:

@@ -49,7 +49,7 @@ class CircuitObjective(Objective):
             periodic=problem.model.periodic,
             samples=len(problem.features),
             bases=problem.readout.bases,
-            cones=compiled.shared and compiled.shared[1],
+            cones=compiled.shared.weights if compiled.shared else None,
             basis_norms=_basis_norms(compiled),
             prices=compiled.runner.tariff.prices,
             linear=problem.loss.linear,

@@ -134,6 +134,9 @@ def sinusoid(frequencies: np.ndarray, phases: np.ndarray, signs: np.ndarray | No
     return Stencil(sides * phases / frequencies, sides * first / 2, second)
 
 
+SLOT_RULE = sinusoid(np.ones(1), np.full(1, np.pi / 2))
+
+
 def parabola(x: np.ndarray, active: np.ndarray, sizes: np.ndarray, bounds: Bounds | None) -> Stencil:
     """The parabola through three points: at ±size, or both to one side next to a bound."""
     a, b = sizes, -sizes

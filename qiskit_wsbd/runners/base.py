@@ -143,6 +143,14 @@ def pooled(readings: Readings, centers: int, repeats: int) -> Readings:
     return Readings(both[0], both[1])
 
 
+def repeated(runner: Runner, rows: np.ndarray, shots: int | None, copies: np.ndarray | None) -> Readings:
+    """Run each row as often as `copies` says, whose one column repeats for each sample."""
+    if copies is None:
+        return runner.run(rows, shots)
+    copies = np.tile(copies[:, 0], len(rows) // len(copies))
+    return averaged(runner.run(np.repeat(rows, copies, axis=0), shots), copies)
+
+
 def averaged(readings: Readings, copies: np.ndarray) -> Readings:
     """The mean of each row's copies, given the readings of `np.repeat(rows, copies)`. No copy reads 0.
 
