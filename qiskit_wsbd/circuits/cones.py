@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from functools import reduce
+from operator import or_
 
 import numpy as np
 from qiskit.quantum_info import PauliList
@@ -51,7 +52,7 @@ class LightCones:
             yield image, [self._step_of_bit[bit] for bit in members(self._cone([image]) & self._first_bits)]
 
     def _add(self, step: Rotation | Remainder) -> None:
-        paulis = [step.pauli] if isinstance(step, Rotation) else _spanning(step)
+        paulis = _spanning(step)
         cone, first = self._cone(paulis), len(self._step_of_bit)
         if not cone and not any(x for x, _, _ in paulis):  # it acts on |0…0⟩, which is an eigenstate
             return
@@ -88,8 +89,20 @@ def reach(circuit: LoweredCircuit, paulis: PauliList) -> csr_array:
     cones = LightCones(circuit)
     slots = [[step.slot] if isinstance(step, Rotation) else _inputs(circuit, step) for step in cones.steps]
     rows = [sorted(s for step in cone for s in slots[step] if s >= 0) for _, cone in cones.of(paulis)]
-    columns = np.array([slot for row in rows for slot in row], np.int32)
-    return csr_array((np.ones(len(columns), bool), columns, np.cumsum([0, *map(len, rows)])), shape)
+    return _matrix(rows, shape[1])
+
+
+def footprints(circuit: LoweredCircuit, paulis: PauliList) -> csr_array:
+    """The qubits that each term acts on or that its cone flips, as booleans shaped (terms, qubits).
+
+    The outcomes of two terms are uncorrelated unless they share one.
+    """
+    cones = LightCones(circuit)
+    flips = [reduce(or_, (x for x, _, _ in _spanning(step))) for step in cones.steps]
+    rows = [
+        members(reduce(or_, (flips[step] for step in cone), image[0])) for image, cone in cones.of(paulis)
+    ]
+    return _matrix(rows, circuit.circuit.num_qubits) + csr_array(paulis.x | paulis.z)
 
 
 def has_cones(circuit: LoweredCircuit, terms: int) -> bool:
@@ -108,8 +121,17 @@ def members(mask: int) -> list[int]:
     return found[::-1]
 
 
-def _spanning(step: Remainder) -> list[Pauli]:
+def _matrix(rows: list[list[int]], width: int) -> csr_array:
+    columns = np.array([column for row in rows for column in row], np.int32)
+    return csr_array(
+        (np.ones(len(columns), bool), columns, np.cumsum([0, *map(len, rows)])), (len(rows), width)
+    )
+
+
+def _spanning(step: Rotation | Remainder) -> list[Pauli]:
     """Paulis, up to their phases, whose products span the gate."""
+    if isinstance(step, Rotation):
+        return [step.pauli]
     by_bit = step.images[::2] + step.images[1::2]
     return [reduce(product, (by_bit[bit] for bit in term)) for term in pauli_structure(step.gate)[0]]
 

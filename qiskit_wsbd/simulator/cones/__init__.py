@@ -1,10 +1,12 @@
 """Simulate a wide, shallow circuit as many small ones: the light cones of its terms.
 
 `patches` merges overlapping cones and gives each patch its own few qubits. `layout` writes the patches as
-arrays, `kernel` runs them under Numba, and `engine` is the face. `noisy` does the same under device noise.
+arrays, `kernel` runs them under Numba, and `engine` is the face. Under a device's noise, `noisy` is the face,
+and `windows` shares the terms among small density matrices.
 """
 
 from .engine import ConeSimulator
+from .noisy import NoisyCones
 from .patches import WIDEST, WideCone
 
-__all__ = ["WIDEST", "ConeSimulator", "WideCone"]
+__all__ = ["WIDEST", "ConeSimulator", "NoisyCones", "WideCone"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from concurrent.futures import Executor
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -13,20 +13,13 @@ from scipy.sparse import csr_array
 from ...circuits.lowering import LoweredCircuit
 from ...circuits.readout import Observables
 from ..threads import BYTES_PER_AMPLITUDE, Workers, blocks
+from .columns import Columns, check_copies, checked, shot_counts
 from .layout import Cells, Layout, cells_of, lay_out
 from .patches import WIDEST, Patch, Terms, WideCone, named
 
 # Shot noise needs the amplitudes of all patches at once, at about 60 bytes each.
 _MOST_AMPLITUDES = 1 << 24
 _NO_SLOTS = np.empty(0, np.int64)
-
-
-class _Columns(NamedTuple):
-    """Sums of terms: their (terms, columns) weights, and each column's measurement basis and output."""
-
-    weights: csr_array
-    groups: np.ndarray
-    outputs: np.ndarray
 
 
 class ConeSimulator:
@@ -53,7 +46,7 @@ class ConeSimulator:
         executor: Executor | None = None,
         widest: int = WIDEST,
     ) -> None:
-        self._readout, self._slots = readout, len(circuit.expressions)
+        self._circuit, self._readout = circuit, readout
         self._terms = Terms(circuit, readout.paulis, widest)
         patches = self._sampled_patches if sampled else self._exact_patches
         self.work = sum(patch.work for patch in patches)
@@ -65,19 +58,14 @@ class ConeSimulator:
         self, angles: np.ndarray, slots: np.ndarray, shots: int, repeats: int, rng: np.random.Generator
     ) -> np.ndarray:
         """See `Simulator.shifted`."""
-        angles, slots = self._checked(angles), np.asarray(slots, np.int64)
-        if repeats < 1:
-            raise ValueError(f"repeats={repeats} is out of range. Give 1 or more.")
+        angles, slots = checked(angles, self._circuit), np.asarray(slots, np.int64)
+        counts = shot_counts(shots, repeats, slots)
         if shots and len(self._readout.paulis):
-            counts = np.full((1 + 2 * len(slots), 1), float(shots))
-            counts[0] *= repeats
             out = self._sample(*self._sampled, self._readout.size, angles, slots, counts, rng)
         else:
             out = np.zeros((len(angles), 2, 1 + 2 * len(slots), self._readout.size))
             places, order, count = _places(self._exact, slots)
-            work = self.work * (
-                1 + count * len(self._exact.passes) // (len(places) * len(self._exact.patches) + 1)
-            )
+            work = self.work * (1 + count // max(len(self._exact.patches), 1))
             shape = 1 + 2 * count, self._readout.size
             jobs = [(self._exact, places, angles[rows], shape) for rows in self._pieces(len(angles), work)]
             changes = np.concatenate(self._map(_shift, jobs))
@@ -90,18 +78,17 @@ class ConeSimulator:
         self, angles: np.ndarray, shots: int, copies: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
         """See `Simulator.by_basis`."""
-        angles, bases = self._checked(angles), len(self._readout.parts)
-        if copies.shape != (shape := (len(angles), bases)):
-            raise ValueError(f"copies has the shape {copies.shape}. Give {shape}: the rows by the parts.")
+        angles = checked(angles, self._circuit)
+        check_copies(copies, angles, self._readout)
         counts = shots * np.maximum(copies, 1)[:, None]
-        out = self._sample(*self._by_basis, bases, angles, _NO_SLOTS, counts, rng)
+        out = self._sample(*self._by_basis, copies.shape[1], angles, _NO_SLOTS, counts, rng)
         return (out[:, :, 0] * (copies > 0)[:, None])[..., None]
 
     def adjoint(
         self, angles: np.ndarray, slots: np.ndarray, weights: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """See `Simulator.adjoint`."""
-        angles, weights = self._checked(angles), np.require(weights, float, ["C", "W"])
+        angles, weights = checked(angles, self._circuit), np.require(weights, float, ["C", "W"])
         places, order, count = _places(self._exact, np.asarray(slots, np.int64))
         jobs = [
             (self._exact, places, angles[rows], weights[rows] if len(weights) > 1 else weights, count)
@@ -119,15 +106,8 @@ class ConeSimulator:
         return lay_out(self._terms, self._exact_patches, self._readout.coefficients)[0]
 
     @cached_property
-    def _sampled_columns(self) -> _Columns:
-        """A column for the terms that one output has in one basis."""
-        readout, entries = self._readout, self._readout.coefficients.tocoo()
-        groups = np.zeros(len(readout.paulis), int)
-        for group, members in enumerate(readout.members):
-            groups[members] = group
-        pairs, columns = np.unique(groups[entries.row] * readout.size + entries.col, return_inverse=True)
-        weights = csr_array((entries.data, (entries.row, columns)), (len(groups), len(pairs)))
-        return _Columns(weights, *np.divmod(pairs, readout.size))
+    def _sampled_columns(self) -> Columns:
+        return Columns.of_outputs(self._readout)
 
     @cached_property
     def _sampled_patches(self) -> list[Patch]:
@@ -139,10 +119,8 @@ class ConeSimulator:
 
     @cached_property
     def _by_basis(self) -> tuple[Layout, Cells]:
-        # With the operator first, the terms keep their numbers.
-        weights = Observables([*self._readout.operators, *self._readout.parts]).coefficients[:, 1:]
-        each = np.arange(weights.shape[1])
-        return self._compiled(_Columns(weights, each, each), self._patches_for(weights))
+        columns = Columns.of_parts(self._readout)
+        return self._compiled(columns, self._patches_for(columns.weights))
 
     def _patches_for(self, weights: csr_array) -> list[Patch]:
         patches = self._terms.patches(np.split(weights.indices, weights.indptr[1:-1]))
@@ -155,7 +133,7 @@ class ConeSimulator:
             )
         return patches
 
-    def _compiled(self, columns: _Columns, patches: list[Patch]) -> tuple[Layout, Cells]:
+    def _compiled(self, columns: Columns, patches: list[Patch]) -> tuple[Layout, Cells]:
         layout, bases = lay_out(self._terms, patches, columns.weights)
         return layout, cells_of(layout, bases, columns.groups, columns.outputs)
 
@@ -170,7 +148,7 @@ class ConeSimulator:
         rng: np.random.Generator,
     ) -> np.ndarray:
         """Noisy means and their variances. `shots` broadcasts to (rows, 1 + 2·slots, outputs)."""
-        turns = np.full(self._slots + 1, -1)  # fixed rotations, with slot −1, land last
+        turns = np.full(angles.shape[1] + 1, -1)  # fixed rotations, with slot −1, land last
         turns[layout.slots] = np.arange(len(layout.slots))
         pieces = self._pieces(len(angles), self.work * (1 + 2 * len(slots)))
         rngs = (
@@ -190,13 +168,6 @@ class ConeSimulator:
 
     def _map(self, function: Callable[..., Any], jobs: list[Any]) -> list[Any]:
         return [function(*jobs[0])] if len(jobs) == 1 else self._workers.map(function, jobs)
-
-    def _checked(self, angles: np.ndarray) -> np.ndarray:
-        """Compiled code checks no bounds, and would be compiled anew for each other kind of array."""
-        angles = np.require(angles, float, ["C", "W"])
-        if angles.ndim != 2 or angles.shape[1] != self._slots:
-            raise ValueError(f"angles has the shape {angles.shape}. Give (rows, {self._slots}).")
-        return angles
 
 
 def _places(layout: Layout, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:

@@ -26,7 +26,7 @@ _CANDIDATES = 4
 
 
 class WideCone(ValueError):
-    """Light cones do not make the circuit small enough. The message says why, as a clause."""
+    """Light cones do not make the circuit small enough. Any message says why, as a clause."""
 
 
 class Patch(NamedTuple):
