@@ -247,7 +247,8 @@ class CompiledModel:
 
     @property
     def _too_wide_for_tables(self) -> bool:
-        return self.runner.capabilities.built_in and self.model.circuit.num_qubits > _CONE_QUBITS
+        width = len({qubit for gate in self.model.lowered.gates for qubit in gate.qubits})
+        return self.runner.capabilities.built_in and width > _CONE_QUBITS
 
     @cached_property
     def _parts(self) -> Parts | None:

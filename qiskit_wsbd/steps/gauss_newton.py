@@ -65,7 +65,7 @@ class GaussNewton:
             count = min(int(tuning.least_batch * growth), _LARGEST_BATCH)
             batch, self.cursor = stratified_batch(order, count, self.cursor)
         found = exact_derivatives(probe, batch)
-        g, factor, size = found.gradient, factor_of(found), found.samples
+        g, factor, size = found.gradient, _opening_factor(found), found.samples
 
         self.seen += size
         self.visits[active] += 1
@@ -94,6 +94,18 @@ def factor_of(found: Measurement) -> np.ndarray:
         return found.factor
     typical = math.sqrt(np.mean(found.sample_gradients**2)) or 1.0
     return found.sample_gradients / math.sqrt(typical * found.samples)
+
+
+def _opening_factor(found: Measurement) -> np.ndarray:
+    """`factor_of`, but the mean of a stand-in's rows goes on the diagonal.
+
+    Left in the rows, it would act as a curvature along the gradient that is as large as the whole trace.
+    """
+    factor = factor_of(found)
+    if found.factor is not None:
+        return factor
+    mean = factor.mean(axis=0)
+    return np.vstack([factor - mean, np.diag(mean * math.sqrt(found.samples))])
 
 
 def damped_solve(factor: np.ndarray, damping: float, vector: np.ndarray) -> np.ndarray:
