@@ -15,6 +15,7 @@ from .splitting import split_among_bases
 
 # `interpret` is a Python function, so calling it on every outcome is affordable only up to here.
 _ANALYSED_BITS = 16
+_SIGNS = (-1.0) ** np.bitwise_count(np.arange(16)[:, None] & np.arange(16))
 
 
 class Observables:
@@ -180,6 +181,15 @@ class Classes:
 Readout = Observables | Classes
 
 
+def walsh(rows: np.ndarray) -> np.ndarray:
+    """The Walsh-Hadamard transform of each row: entry i is Σⱼ row[j]·(−1)^(the bits that i and j share)."""
+    bits, found = rows.shape[1].bit_length() - 1, rows.astype(float)
+    for done in range(0, bits, 4):  # the top four bits at a time, which then become the lowest
+        size = 1 << min(4, bits - done)
+        found = found.reshape(len(rows), size, -1).swapaxes(1, 2) @ _SIGNS[:size, :size]
+    return found.reshape(rows.shape)
+
+
 def _acts(paulis: PauliList) -> np.ndarray:
     return (paulis.x | paulis.z).any(axis=1)
 
@@ -204,15 +214,11 @@ def _deciding_parities(table: np.ndarray, bits: int) -> np.ndarray:
     """A basis, as (parities, bits), of the bit parities that the class depends on.
 
     They are the Walsh coefficients of the table that are not zero. Each binary digit of the class is
-    transformed alone, in integers, so nothing cancels or rounds away.
+    transformed alone, in whole numbers, so nothing cancels or rounds away.
     """
     present = np.zeros(len(table), dtype=bool)
     for digit in range(int(table.max()).bit_length()):
-        spectrum = (table >> digit) & 1
-        for bit in range(bits):
-            low, high = spectrum.reshape(-1, 2, 1 << bit).swapaxes(0, 1)
-            spectrum = np.stack([low + high, low - high], axis=1).ravel()
-        present |= spectrum != 0
+        present |= walsh((table[None] >> digit) & 1)[0] != 0
     masks, basis = np.flatnonzero(present), []
     while masks.any():
         basis.append(masks.max())

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from qiskit.quantum_info import PauliList
 
-from ..circuits.readout import Classes, Observables
+from ..circuits.readout import Classes, Observables, walsh
 from .program import TERM, Frame, Program, Writer, quaternion
 
 # Terms that commute qubit by qubit, and their coefficients as (terms, outputs).
@@ -91,14 +91,13 @@ def sampled_reading(measured: Sequence[Basis], place: dict[int, int], frame: Fra
     outcomes = np.arange(1 << len(frame.flip))
     writer, bases, tables = Writer(frame), [], []
     for group, weights in measured:
-        for qubit in np.flatnonzero(group.x.any(axis=0)).tolist():
-            writer.turn(place[qubit], -1, _TO_Z[bool(group.z[:, qubit].any())])
+        x, z = group.x.any(axis=0), group.z.any(axis=0).tolist()
+        for qubit in np.flatnonzero(x).tolist():
+            writer.turn(place[qubit], -1, _TO_Z[z[qubit]])
         writer.flush(place.values())
-        values = np.zeros((size, len(outcomes)))
-        for weight, mask in zip(weights, (group.x | group.z)[:, qubits] @ bits, strict=True):
-            signs = 1.0 - 2.0 * (np.bitwise_count(outcomes & mask) & 1)
-            for output in np.flatnonzero(weight):
-                values[output] += weight[output] * signs
+        by_mask = np.zeros((len(outcomes), size))
+        np.add.at(by_mask, (group.x | group.z)[:, qubits] @ bits, weights)
+        values = walsh(by_mask.T)
         first = levels = outcomes
         if merge:  # equal sums can differ in their last bits, which should not keep them apart
             first, levels = distinct([np.round(row / (np.abs(row).max() or 1), 13) for row in values])

@@ -22,8 +22,8 @@ from .threads import BYTES_PER_AMPLITUDE, Workers, blocks, thread_count
 _WIDEST_GATE = 6
 # What each sampled observable adds to the memory for one amplitude.
 _BYTES_PER_VALUE = 24
-# Measurement bases are taken in batches of about this size.
-_BASES_BYTES = 1 << 28
+# Measurement bases are taken in batches of about this size. The tables of this many batches are kept.
+_BASES_BYTES, _KEPT_BATCHES = 1 << 28, 4
 # From this width, a pass takes long enough for threads to share it.
 _SHARED_WIDTH = 20
 _NO_SLOTS, _NO_COPIES = np.empty(0, np.int64), np.empty((0, 0), np.int64)
@@ -188,7 +188,8 @@ class Simulator:
             (some, sampled_reading(bases[some], self._place, self._frame, merge=not self.keeps_best))
             for some in (slice(start, start + size) for start in range(0, len(bases), size))
         )
-        return self._kept.setdefault(shared, list(batches)) if len(bases) <= max(size, 3) else batches
+        few = len(bases) <= max(_KEPT_BATCHES * size, 3)
+        return self._kept.setdefault(shared, list(batches)) if few else batches
 
     def _checked(self, angles: np.ndarray, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Compiled code checks no bounds, and would be compiled anew for each other kind of array."""
