@@ -91,6 +91,10 @@ class AngleMap:
         self.link_slot = np.array([link[1] for link in links], dtype=np.intp)
         self.link_slope = np.array([_constant(slope) for *_, slope in links])
         self.encoded_slots = np.array(list(self._encoded), dtype=np.intp)
+        # Those of a feature map are mostly neighbours, and a slice is written several times faster.
+        start, count = next(iter(self._encoded), 0), len(self._encoded)
+        neighbours = max(self._encoded, default=0) < start + count
+        self._encoded_at = slice(start, start + count) if neighbours else self.encoded_slots
         self._slopes = [link[2] for link in links]
 
         # Affine slots are summed in rounds, each with at most one weight a slot: one round, nearly always.
@@ -126,7 +130,7 @@ class AngleMap:
             angles = angles + (points.take(source, axis=-1) * slope if self.size else 0.0)
         angles = angles + samples[..., :1]
         if self._encoded:
-            angles[..., self.encoded_slots] = samples[..., 1 + self._inputs :]
+            angles[..., self._encoded_at] = samples[..., 1 + self._inputs :]
         if self._general:
             values = self._columns(points, samples)
             for slot, formula in self._general.items():

@@ -32,7 +32,7 @@ def first_state(gates: Sequence[Gate], flips: dict[int, int]) -> tuple[np.ndarra
             sources = np.column_stack([sources, np.tile(own, len(indices))])
         indices = (indices[:, None] ^ masks[np.concatenate([fixed, slopes.col])]).ravel()
         weights = np.outer(weights, np.concatenate([state.constant[fixed], slopes.data])).ravel()
-    return indices, weights, sources
+    return indices, weights, np.ascontiguousarray(sources)
 
 
 def shifted_amplitude(

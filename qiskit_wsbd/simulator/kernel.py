@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
+from numba import njit, typeof
 
 from .passes import (
     TABLE_SHAPE,
@@ -44,6 +44,9 @@ logger = logging.getLogger(__name__)
 # Where states are kept. After these come the final state in each basis.
 _FINAL, _SPARE, _WALKER, _TANGENT, _TURNED = range(5)
 _STATES = 5
+# Smaller states gain less from starting on a cache line than it takes to find one.
+_ALIGNED_PACKS = 8
+_typed_adjoint: list[Callable[..., None]] = []
 
 
 def entry_point(function: Callable[..., Any]) -> Any:
@@ -125,20 +128,34 @@ def adjoint(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Exact outputs, and as (rows, slots, sums) the derivatives of weighted sums of them.
 
-    `weights` is (rows or 1, sums, outputs). Each sum costs one run backwards, which ends at the first
-    turn that holds one of `slots`. A slot whose pass is `AT_START` is read by an amplitude encoding.
+    `weights` is (rows or 1, sums, outputs), in C order. Each sum costs one run backwards, which ends at the
+    first turn that holds one of `slots`. A slot whose pass is `AT_START` is read by an amplitude encoding.
     """
     outputs = np.zeros((len(angles), 2, reading.size))
     derivatives = np.zeros((len(angles), len(slots), weights.shape[1]))
-    _adjoint(
-        program, reading, angles, slots, slot_passes, weights, empty_states(4, reading), outputs, derivatives
+    job = (
+        program,
+        reading,
+        angles,
+        slots,
+        slot_passes,
+        weights,
+        empty_states(4, reading),
+        outputs,
+        derivatives,
     )
+    # On a few qubits, finding the arguments' types would take longer than the work. They never change.
+    if not _typed_adjoint:
+        _typed_adjoint.append(_adjoint.compile(tuple(map(typeof, job))))
+    _typed_adjoint[0](*job)
     return outputs[:, 0], derivatives
 
 
 def empty_states(count: int, reading: Reading) -> np.ndarray:
     """Room for states that start on a cache line. NumPy, unlike Numba, asks for huge pages."""
-    size = count * reading.patterns.shape[1] * 16
+    if (packs := reading.patterns.shape[1]) < _ALIGNED_PACKS:
+        return np.empty((count, packs, 16))
+    size = count * packs * 16
     memory = np.empty(size + 8)
     start = -memory.ctypes.data % 64 // 8
     return memory[start : start + size].reshape(count, -1, 16)
@@ -282,7 +299,7 @@ def _adjoint(
     outputs: np.ndarray,
     derivatives: np.ndarray,
 ) -> None:
-    end, first, last, encoded = len(program.passes), len(program.passes), -1, False
+    end, first, last, encoded = len(program.passes), len(program.passes), np.int64(-1), False
     for index in slot_passes:
         if index != -1:
             first, last, encoded = min(first, max(index, 0)), max(last, index), encoded or index == AT_START

@@ -96,8 +96,10 @@ class Simulator:
             raise ValueError(f"repeats={repeats} is out of range. Give 1 or more.")
         if self._encodings and AT_START in self._slot_passes[slots]:
             return self._shifted_amplitudes(angles, slots, shots, repeats, rng)
-        if self._wide_energy and len(angles) == 1 and not shots and not len(slots):
-            return np.append(self.adjoint(angles, slots, np.ones((1, 1, 1)))[0], 0).reshape(1, 2, 1, 1)
+        if not shots and not len(slots):  # so a fit by adjoint derivatives never waits to compile `shift`
+            out = np.zeros((len(angles), 2, 1, self._readout.size))
+            out[:, 0, 0] = self.adjoint(angles, slots, np.empty((1, 0, self._readout.size)))[0]
+            return out
         if not shots or isinstance(self._readout, Classes):
             return self._shift(self._exact, angles, slots, shots, repeats, _NO_COPIES, rng)
         out = np.zeros((len(angles), 2, 1 + 2 * len(slots), self._readout.size))
@@ -134,12 +136,17 @@ class Simulator:
         """
         angles, slots = self._checked(angles, slots)
         program, reading, passes = self._program, self._exact, self._slot_passes[slots]
+        weights = np.ascontiguousarray(weights, np.float64)
+        if weights.ndim != 3 or weights.shape[2] != reading.size:
+            raise ValueError(
+                f"weights has the shape {weights.shape}. Give (rows or 1, sums, {reading.size})."
+            )
         if self._wide_energy and len(angles) == 1 and AT_START not in passes:
             from .wide import energy_gradient
 
             energy, gradient = energy_gradient(program, reading, angles, slots, passes, thread_count())
             return np.array([[energy]]), weights * gradient[:, None]
-        work = self._run_work * (1 + 3 * weights.shape[1]) + len(reading.terms) * self._packs
+        work = self._run_work * (1 + 3 * weights.shape[1]) + (len(reading.terms) + 1) * self._packs
         pieces = self._workers.pieces(len(angles) * work)
         if pieces == 1 or not len(angles):
             return self._kernel.adjoint(program, reading, angles, slots, passes, weights)
