@@ -30,7 +30,7 @@ class Propagation:
         noisy = plain and self.capabilities.shots
         self._links = np.ones(len(model.angles.link_slot), bool) if noisy else model.live_links
         self.live = np.bincount(model.angles.link_weight[self._links], minlength=len(model.weights)) > 0
-        self._last_plan: tuple[bytes, ShiftPlan] | None = None
+        self._last_plan: tuple[tuple[bytes, bool], ShiftPlan, np.ndarray] | None = None
 
     def check_inputs(self) -> None:
         """Refuse a circuit that has no derivatives by its inputs."""
@@ -58,8 +58,7 @@ class Propagation:
         by_inputs: bool,
     ) -> tuple[np.ndarray, np.ndarray]:
         """The gradient of Σ cotangent·outputs by the features and by the `active` weights. The rest is 0."""
-        plan, shots = self._plan(active), self.capabilities.shots
-        slots = self._slots(plan, by_inputs)
+        (plan, slots), shots = self._plan(active, by_inputs), self.capabilities.shots
         by_feature, by_weight = np.zeros(features.shape), np.zeros(len(weights))
         if not (rows := self._compiled.rows(slots)):
             return by_feature, by_weight
@@ -79,8 +78,7 @@ class Propagation:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The outputs' derivatives, as (samples, outputs, inputs or 0) and (samples, outputs, weights)."""
         angles, outputs = self.model.angles, self.model.readout.size
-        plan, shots = self._plan(np.arange(len(weights))), self.capabilities.shots
-        slots = self._slots(plan, by_inputs)
+        (plan, slots), shots = self._plan(np.arange(len(weights)), by_inputs), self.capabilities.shots
         by_feature = np.empty((len(features), outputs, features.shape[1] * by_inputs))
         by_weight = np.empty((len(features), outputs, len(weights)))
         for some, samples in self._admitted(features, weights, 2 * len(slots) + 1):
@@ -95,17 +93,22 @@ class Propagation:
                 by_feature[some] = chained.reshape(by_feature[some].shape)
         return by_feature, by_weight
 
-    def _slots(self, plan: ShiftPlan, by_inputs: bool) -> np.ndarray:
-        if not by_inputs:
-            return np.sort(plan.slots)
-        self.check_inputs()
-        return np.union1d(plan.slots, self.model.angles.input_slots)
-
-    def _plan(self, active: np.ndarray) -> ShiftPlan:
-        key = active.tobytes()
+    def _plan(self, active: np.ndarray, by_inputs: bool) -> tuple[ShiftPlan, np.ndarray]:
+        """The plan for the `active` weights, and all the slots to shift, ascending."""
+        key, angles = (
+            (active.tobytes(), by_inputs),
+            self.model.angles,
+        )  # a window keeps one set for many steps
         if self._last_plan is None or self._last_plan[0] != key:
-            self._last_plan = key, self.model.angles.plan(active, self._links)
-        return self._last_plan[1]
+            if by_inputs:
+                self.check_inputs()
+            plan = angles.plan(active, self._links)
+            self._last_plan = (
+                key,
+                plan,
+                np.union1d(plan.slots, angles.input_slots[: None if by_inputs else 0]),
+            )
+        return self._last_plan[1:]
 
     def _admitted(
         self, features: np.ndarray, weights: np.ndarray, rows: int
