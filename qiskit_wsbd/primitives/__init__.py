@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from qiskit.primitives import BaseEstimatorV2, BaseSamplerV2
@@ -17,7 +17,7 @@ from qiskit.primitives.containers.sampler_pub import SamplerPub, SamplerPubLike
 from qiskit.providers import BackendV2
 
 from .. import checks
-from .backends import StoredBackend, noise_of
+from .backends import StoredBackend
 from .expectations import estimate
 from .job import FinishedJob
 from .samples import sample
@@ -33,7 +33,7 @@ class _Primitive:
         checks.optional_instance("backend", backend, BackendV2, "a backend, such as FakeFez(), or None")
         if not isinstance(seed, np.random.Generator):
             checks.optional_count("seed", seed, least=0)
-        self._backend, self._rng, self._cache = backend, np.random.default_rng(seed), Cache(noise_of(backend))
+        self._backend, self._rng, self._cache = backend, np.random.default_rng(seed), Cache(backend)
 
     @property
     def backend(self) -> BackendV2 | None:
@@ -50,6 +50,12 @@ class _Primitive:
         backend, seed = own.pop("backend"), own.pop("seed")
         _Primitive.__init__(self, backend and StoredBackend(**backend), seed)
         vars(self).update(own)
+
+    def __copy__(self) -> Self:
+        """A copy shares the cache, so that a job's shards do not each compile the circuit."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
 
     def __repr__(self) -> str:
         noise = f" with the noise of {self._backend.name}" if self._backend else ""

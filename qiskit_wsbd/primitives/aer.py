@@ -12,18 +12,20 @@ from typing import Any
 
 import numpy as np
 from qiskit.circuit import CircuitInstruction, ClassicalRegister, Gate, QuantumCircuit
-from qiskit.circuit.library import UnitaryGate
+from qiskit.circuit.library import HGate, SXGate, UnitaryGate
 from qiskit.quantum_info import Operator, SparsePauliOp
 
 from ..circuits.inlining import flatten
 from ..circuits.readout import Observables
+from ..simulator.density import DeviceNoise
 from ..simulator.reading import group_weights
+from .limits import needs_shots, used_qubits
 from .templates import Rows
 
 # What is taken where Aer has no exact value: the default of IBM's Estimator.
 SHOTS = 4096
-# A density matrix of this many qubits takes 256 MB.
-_MIXED_QUBITS = 12
+# What turns X and Y into Z.
+_TO_Z = {1: [HGate()], 2: [SXGate()]}
 
 
 def in_aer_gates(circuit: QuantumCircuit) -> QuantumCircuit:
@@ -41,17 +43,15 @@ def in_aer_gates(circuit: QuantumCircuit) -> QuantumCircuit:
 
 
 def expectations(
-    rows: Rows, readout: Observables, shots: int, noise: Any, rng: np.random.Generator
+    rows: Rows, readout: Observables, shots: int, noise: DeviceNoise | None, rng: np.random.Generator
 ) -> tuple[np.ndarray, int]:
     """The means and their variances as (2, rows, outputs), and the shots that were taken."""
     found = np.zeros((2, len(rows.values), readout.size))
     for row, bound in enumerate(_bound(rows)):
         circuit = _unmeasured(bound)
         read = np.flatnonzero((readout.paulis.x | readout.paulis.z).any(axis=0)).tolist()
-        used = sorted({*_used(circuit), *read}) or [0]
-        resets = "reset" in circuit.count_ops()
-        branches = rows.template is None or "measure" in circuit.count_ops()
-        if noise or branches or (resets and len(used) > _MIXED_QUBITS):
+        used = sorted({*used_qubits(circuit), *read}) or [0]
+        if noise or needs_shots(circuit):
             shots = shots or SHOTS
         if shots:
             found[:, row] = _sampled(circuit, readout, shots, noise, rng)
@@ -61,13 +61,15 @@ def expectations(
                 operator.paulis.z[:, used], operator.paulis.x[:, used]
             )
             circuit.save_expectation_value(SparsePauliOp(paulis, operator.coeffs), used, label=str(output))
-        data = _run(circuit, None, shots=1, method="density_matrix" if resets else "automatic")
+        data = _run(
+            circuit, None, shots=1, method="density_matrix" if "reset" in circuit.count_ops() else "automatic"
+        )
         found[0, row] = [data[str(output)] for output in range(readout.size)]
     return found, shots
 
 
 def outcomes(
-    rows: Rows, shots: int, idle: Collection[int], noise: Any, rng: np.random.Generator
+    rows: Rows, shots: int, idle: Collection[int], noise: DeviceNoise | None, rng: np.random.Generator
 ) -> np.ndarray:
     """All clbits as (rows, shots, bytes), least significant byte first. `idle` qubits are not measured."""
     found = np.zeros((len(rows.values), shots, -(-rows.circuit.num_clbits // 8)), np.uint8)
@@ -80,7 +82,11 @@ def outcomes(
 
 
 def _sampled(
-    circuit: QuantumCircuit, readout: Observables, shots: int, noise: Any, rng: np.random.Generator
+    circuit: QuantumCircuit,
+    readout: Observables,
+    shots: int,
+    noise: DeviceNoise | None,
+    rng: np.random.Generator,
 ) -> np.ndarray:
     """The means and their variances, as (2, outputs), from `shots` in each basis."""
     found = np.array([readout.constants, np.zeros(readout.size)])
@@ -88,9 +94,9 @@ def _sampled(
         support, measured = group.x | group.z, circuit.copy()
         qubits = np.flatnonzero(support.any(axis=0)).tolist()
         for qubit in np.flatnonzero(group.x.any(axis=0)).tolist():
-            if not group.z[:, qubit].any():
-                measured.rz(np.pi / 2, qubit)
-            measured.sx(qubit)
+            pauli = 2 if group.z[:, qubit].any() else 1
+            for gate in [step.operation for step in noise.rotation(qubit, pauli)] if noise else _TO_Z[pauli]:
+                measured.append(gate, [qubit])
         measured.add_register(register := ClassicalRegister(len(qubits), "_basis"))
         measured.measure(qubits, register)
         bits = np.unpackbits(_memory(measured, shots, noise, rng), axis=1, bitorder="little")
@@ -100,9 +106,11 @@ def _sampled(
     return found
 
 
-def _memory(circuit: QuantumCircuit, shots: int, noise: Any, rng: np.random.Generator) -> np.ndarray:
+def _memory(
+    circuit: QuantumCircuit, shots: int, noise: DeviceNoise | None, rng: np.random.Generator
+) -> np.ndarray:
     """The clbits after each shot, as (shots, bytes)."""
-    model, size = noise and noise.aer_model(_used(circuit)), -(-circuit.num_clbits // 8)
+    model, size = noise and noise.aer_model(used_qubits(circuit)), -(-circuit.num_clbits // 8)
     data = _run(circuit, model, shots=shots, memory=True, seed_simulator=int(rng.integers(1 << 31)))
     packed = b"".join(int(shot, 16).to_bytes(size, "little") for shot in data.get("memory", ["0"] * shots))
     return np.frombuffer(packed, np.uint8).reshape(shots, size)
@@ -135,11 +143,6 @@ def _unmeasured(circuit: QuantumCircuit) -> QuantumCircuit:
             later |= bits
     circuit.data = kept[::-1]
     return circuit
-
-
-def _used(circuit: QuantumCircuit) -> list[int]:
-    steps = (step for step in circuit.data if step.name not in ("barrier", "delay"))
-    return sorted({circuit.find_bit(qubit).index for step in steps for qubit in step.qubits})
 
 
 def _needs_matrix(step: CircuitInstruction) -> bool:

@@ -9,12 +9,6 @@ from qiskit.providers import BackendV2, Options
 from qiskit.transpiler import Target
 
 
-def noise_of(backend: BackendV2 | None) -> Any:
-    """The noise of `backend`, or None without one."""
-    if backend is not None:
-        raise NotImplementedError("Device noise is not available.")
-
-
 def check_isa(circuit: QuantumCircuit, backend: BackendV2) -> None:
     """Refuse a circuit that the device would reject."""
     from qiskit_ibm_runtime.utils.utils import is_isa_circuit

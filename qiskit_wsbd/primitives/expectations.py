@@ -19,6 +19,8 @@ from .templates import NO_SLOTS, Cache, Rows
 _SHARED_OBSERVABLES = 32
 # A projector on n qubits is a sum of 2**n Paulis.
 _WIDEST_PROJECTOR = 16
+# Shots are counted in 64 bits.
+_LEAST_PRECISION = 1e-9
 
 
 def shots_for(precision: float) -> int:
@@ -35,6 +37,10 @@ def estimate(pubs: Sequence[EstimatorPub], cache: Cache, rng: np.random.Generato
 def _estimate(pub: EstimatorPub, rows: Rows, cache: Cache, rng: np.random.Generator) -> PubResult:
     observables = pub.observables.sparse_observables_array().ravel()
     keys = [_key(observable) for observable in observables]
+    if pub.precision and not pub.precision >= _LEAST_PRECISION:
+        raise ValueError(
+            f"precision={pub.precision} is out of range. Give at least 1e-9, or 0 for exact values."
+        )
     shots = shots_for(pub.precision)
     metadata = {
         "target_precision": pub.precision,

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from qiskit.primitives import BitArray, DataBin, SamplerPubResult
 from qiskit.primitives.containers.sampler_pub import SamplerPub
 
 from ..circuits.readout import Classes
+from ..simulator import Engine
+from ..simulator.density import DeviceNoise
 from . import aer
 from .templates import NO_SLOTS, Cache, Rows
 
@@ -31,7 +32,7 @@ class _Outcomes(Classes):
         return np.arange(self.size)
 
     def generators(self, width: int) -> tuple[np.ndarray, np.ndarray]:
-        z = np.array(self.qubits)[:, None] == np.arange(width)
+        z = np.array(self.qubits, int)[:, None] == np.arange(width)
         return np.zeros_like(z), z
 
 
@@ -48,8 +49,8 @@ def _sample(pub: SamplerPub, rows: Rows, cache: Cache, rng: np.random.Generator)
     idle = {bit: qubit for bit, qubit in measured.items() if template and qubit not in template.touched}
     read = {bit: qubit for bit, qubit in measured.items() if bit not in idle}
     qubits = tuple(read.values())
-    simulator = f"draws at most {_MOST_BITS} bits"
-    if len(qubits) <= _MOST_BITS:
+    simulator: Engine | str = f"The built-in simulator draws at most {_MOST_BITS} bits."
+    if len(qubits) <= _MOST_BITS or cache.noise:
         simulator = cache.simulator(template, qubits, lambda: _Outcomes(qubits), True)
     if isinstance(simulator, str):
         metadata |= {"simulator": "Aer", "reason": simulator}
@@ -58,6 +59,9 @@ def _sample(pub: SamplerPub, rows: Rows, cache: Cache, rng: np.random.Generator)
     else:
         outcomes = _drawn(simulator, rows.angles(), len(qubits), shots, rng)
         position = {bit: i for i, bit in enumerate(read)}
+    if cache.noise and idle:
+        position |= {bit: 8 * outcomes.shape[2] + i for i, bit in enumerate(idle)}
+        outcomes = np.dstack([outcomes, _misread(list(idle.values()), cache.noise, outcomes.shape[:2], rng)])
     data = {}
     for register in circuit.cregs:
         packed = _packed(outcomes, [position.get(circuit.find_bit(bit).index) for bit in register])
@@ -65,7 +69,9 @@ def _sample(pub: SamplerPub, rows: Rows, cache: Cache, rng: np.random.Generator)
     return SamplerPubResult(DataBin(**data, shape=pub.shape), metadata)
 
 
-def _drawn(simulator: Any, angles: np.ndarray, bits: int, shots: int, rng: np.random.Generator) -> np.ndarray:
+def _drawn(
+    simulator: Engine, angles: np.ndarray, bits: int, shots: int, rng: np.random.Generator
+) -> np.ndarray:
     """The outcomes as (rows, shots, bytes), least significant byte first."""
     outcomes, size = np.empty((len(angles), shots), "<u4"), max(1, _BATCH_COUNTS >> bits)
     for start in range(0, len(angles), size):
@@ -74,6 +80,17 @@ def _drawn(simulator: Any, angles: np.ndarray, bits: int, shots: int, rng: np.ra
         ordered = np.repeat(seen, np.rint(shares[row, seen] * shots).astype(np.intp)).reshape(-1, shots)
         outcomes[start : start + size] = rng.permuted(ordered, axis=1, out=ordered)
     return outcomes[:, :, None].view(np.uint8)
+
+
+def _misread(
+    qubits: list[int], noise: DeviceNoise, shape: tuple[int, ...], rng: np.random.Generator
+) -> np.ndarray:
+    """What is recorded for `qubits` in |0⟩, as (rows, shots, bytes)."""
+    chances = [(1 - noise.measurement(qubit, 3) @ [1, 0, 0, 1]) / 2 for qubit in qubits]
+    bits = np.empty((*shape, len(qubits)), bool)
+    for row in bits:
+        row[:] = rng.random(row.shape) < chances
+    return np.packbits(bits, axis=2, bitorder="little")
 
 
 def _packed(outcomes: np.ndarray, positions: list[int | None]) -> np.ndarray:

@@ -20,14 +20,17 @@ from typing import Any, NamedTuple, TypeVar
 import cloudpickle
 import numpy as np
 from qiskit.circuit import CircuitInstruction, Parameter, ParameterVector, QuantumCircuit
-from qiskit.circuit.library import Initialize, StatePreparation
+from qiskit.providers import BackendV2
 
 from ..circuits.angles import AngleMap
 from ..circuits.inlining import flatten
 from ..circuits.lowering import LoweredCircuit, lower
-from ..circuits.pruning import effective_gates
+from ..circuits.preparation import is_fixed_state, is_raw_feature_vector
 from ..circuits.readout import Readout
-from ..simulator import simulator_for, supports
+from ..simulator import Engine, simulator_for
+from ..simulator.density import DeviceNoise
+from .backends import check_isa
+from .limits import obstacle, reason_for_aer, used_qubits
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +42,6 @@ _ROTATIONS = frozenset(("rx", "ry", "rz", "rxx", "ryy", "rzz", "rzx", "p", "u", 
 _BY_NAME = ("measure", "barrier", "reset")
 # Other names, such as "a + b", could make two expressions read alike.
 _PLAIN_NAMES = re.compile(r"(?:[^\W\d]\w*(?:\[\d+\])?\0)*")
-_NO_SAMPLE = np.zeros(1)
 NO_SLOTS = np.empty(0, np.int64)
 
 
@@ -79,8 +81,8 @@ class Rows(NamedTuple):
 class Cache:
     """A primitive's templates and simulators. Those used least recently make room for new ones."""
 
-    def __init__(self, noise: Any) -> None:
-        self.noise = noise
+    def __init__(self, backend: BackendV2 | None) -> None:
+        self._backend, self.noise = backend, None if backend is None else DeviceNoise(backend)
         self._entries: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
         self._taken, self._lock = 0, Lock()
 
@@ -100,22 +102,32 @@ class Cache:
 
     def simulator(
         self, template: Template | None, key: Hashable, readout: Callable[[], Readout], sampled: bool
-    ) -> Any:
+    ) -> Engine | str:
         """The simulator for the `readout` that `key` stands for, or else the reason that there is none."""
         if template is None:
-            return "cannot apply control flow"
-
-        def compiled() -> Any:
-            read = readout()
-            return obstacle(template.lowered, read) or simulator_for(template.lowered, read, sampled=sampled)
+            return "The built-in simulator cannot apply control flow."
 
         share = min(1 << max(len(template.touched) - _NARROW_QUBITS, 0), _WIDEST_SHARE)
-        return self._get((template, key, sampled), compiled, share)
+        return self._get(
+            (template, key, sampled), lambda: self._compile(template.lowered, readout(), sampled), share
+        )
+
+    def _compile(self, circuit: LoweredCircuit, readout: Readout, sampled: bool) -> Engine | str:
+        if self.noise is None and (reason := obstacle(circuit, readout)):
+            return reason
+        try:
+            return simulator_for(circuit, readout, sampled=sampled, noise=self.noise)
+        except ValueError as refusal:
+            reason = reason_for_aer(refusal, circuit, self.noise, readout.probabilities)
+        logger.warning("%s It runs on Aer, which is slower.", reason)
+        return reason
 
     def _read(self, circuit: QuantumCircuit) -> tuple[tuple[str, ...], Template | None, list[float]]:
         parameters = list(circuit.parameters)
         names = tuple([parameter.name for parameter in parameters])
         if circuit.has_control_flow_op() or circuit.num_vars or circuit.num_stretches:
+            if self._backend is not None:
+                check_isa(circuit, self._backend)
             return names, None, []
         text = str if _PLAIN_NAMES.fullmatch("\0".join([*names, ""])) else pickle.dumps
         index = {bit: i for bits in (circuit.qubits, circuit.clbits) for i, bit in enumerate(bits)}.get
@@ -137,7 +149,16 @@ class Cache:
                 step.append(name in _BY_NAME or cloudpickle.dumps(instruction.operation))
             content.append(tuple(step))
         key = circuit.num_qubits, circuit.num_clbits, names, tuple(content)
-        return names, self._get(key, lambda: _template(circuit, instructions, content, len(bound)), 1), bound
+
+        def template() -> Template:
+            general, lifted = _with_lifted_angles(circuit, instructions, content, len(bound))
+            if self._backend is not None:
+                check_isa(general, self._backend)
+            lowered = lower(general, ())
+            touched = frozenset(used_qubits(lowered.circuit))
+            return Template(lowered, AngleMap(lowered.expressions, (), [*parameters, *lifted]), touched)
+
+        return names, self._get(key, template, 1), bound
 
     def _get(self, key: Hashable, make: Callable[[], T], share: int) -> T:
         with self._lock:
@@ -153,20 +174,12 @@ class Cache:
         return made
 
 
-def obstacle(circuit: LoweredCircuit, readout: Readout) -> str:
-    """What the built-in simulator cannot apply, if anything: a gate with no matrix, or else the widest."""
-    if supports(circuit, readout):
-        return ""
-    gates = effective_gates(circuit.gates, readout, circuit.circuit.num_qubits)
-    worst = max(gates, key=lambda gate: (gate.opaque, len(gate.qubits)))
-    return f"cannot apply '{circuit.circuit.data[worst.source].name}'"
-
-
 def _is_whole(instruction: CircuitInstruction) -> bool:
     return (
         instruction.is_standard_gate()
         or instruction.name in _BY_NAME
-        or isinstance(instruction.operation, Initialize | StatePreparation)
+        or is_fixed_state(instruction)
+        or is_raw_feature_vector(instruction)
     )
 
 
@@ -175,9 +188,10 @@ def _is_lifted(gate: str, angle: Any) -> bool:
     return type(angle) is float and gate in _ROTATIONS and angle % (math.pi / 2) != 0
 
 
-def _template(
+def _with_lifted_angles(
     circuit: QuantumCircuit, instructions: list[CircuitInstruction], content: list[Any], bound: int
-) -> Template:
+) -> tuple[QuantumCircuit, ParameterVector]:
+    """The circuit that `content` describes, and the parameters that stand for its `bound` angles."""
     lifted = ParameterVector("_bound_angle", bound)
     fresh: Iterator[Parameter] = iter(lifted)
     general = QuantumCircuit(circuit.qubits, circuit.clbits)
@@ -189,7 +203,5 @@ def _template(
             instruction = instruction.replace(
                 operation=pickle.loads(step[-1])
             )  # shares no array with the user
-        general.append(instruction, copy=False)
-    lowered = lower(general, ())
-    touched = frozenset(qubit for gate in lowered.gates for qubit in gate.qubits)
-    return Template(lowered, AngleMap(lowered.expressions, (), [*circuit.parameters, *lifted]), touched)
+        general._append(instruction)  # the checks of `append` take longer than a simulation
+    return general, lifted

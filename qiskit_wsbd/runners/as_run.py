@@ -12,9 +12,14 @@ from typing import Any
 from qiskit.circuit import QuantumCircuit
 
 from ..circuits.inlining import inlined
-from .traits import backend_of, comes_from
+from .traits import backend_of, comes_from, is_ours, is_reference
 
 
 def as_run(circuit: QuantumCircuit, primitive: Any) -> QuantumCircuit:
     """`circuit` in plain gates, as far as those give what `primitive` computes. None is a reference one."""
-    return inlined(circuit, comes_from(primitive, "qiskit_aer") or backend_of(primitive) is not None)
+    product_formula = comes_from(primitive, "qiskit_aer") or backend_of(primitive) is not None
+    return inlined(
+        circuit,
+        product_formula,
+        keep_states=primitive is None or is_reference(primitive) or is_ours(primitive),
+    )

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..simulator import Engine, simulator_for
+from ..simulator.density import DeviceNoise
 from .base import Cotangent, Readings, Runner
 
 _NO_SLOTS = np.empty(0, np.int64)
@@ -18,6 +19,7 @@ class BuiltinRunner(Runner):
     """Samples each basis. If the noise is "gaussian", adds Normal(0, 1/√shots) to exact values instead."""
 
     executor: Executor | None = None
+    device_noise: DeviceNoise | None = None
 
     def __post_init__(self) -> None:
         self._sampled = bool(self.capabilities.shots) and self.capabilities.noise != "gaussian"
@@ -38,6 +40,7 @@ class BuiltinRunner(Runner):
             sampled=self._sampled,
             keep_best=self._keeps_best,
             executor=self.executor,
+            noise=self.device_noise,
         )
 
     def _sampler(self) -> Engine:

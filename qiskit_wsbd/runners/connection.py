@@ -14,14 +14,26 @@ from qiskit.primitives import StatevectorEstimator, StatevectorSampler
 from ..circuits.lowering import LoweredCircuit
 from ..circuits.readout import Classes, Readout
 from ..cost import Prices
-from ..primitives.templates import obstacle
+from ..primitives import aer
+from ..primitives.backends import check_isa
+from ..primitives.limits import is_exact, obstacle, reason_for_aer
+from ..simulator.density import DeviceNoise
 from .base import Capabilities, Runner
 from .builtin import BuiltinRunner
+from .ibm.prices import backend_prices
 from .jobs import Jobs
 from .metering import Meter
 from .primitive import PrimitiveRunner
-from .tariff import Tariff
-from .traits import default_shots, is_always_exact, is_built_in, is_reference, is_sampler
+from .tariff import JOB_SHOTS, Tariff
+from .traits import (
+    default_shots,
+    is_always_exact,
+    is_built_in,
+    is_ours,
+    is_reference,
+    is_sampler,
+    noise_of,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +48,7 @@ class Execution:
         shots: The most shots for a circuit, in place of the primitive's number.
         least_shots: The fewest shots for a circuit.
         prices: What work costs, if the user says so.
-        simulator: Whether the built-in simulator may stand in for an ideal reference primitive.
+        simulator: Whether the built-in simulator may stand in for a reference primitive, or one of ours.
         executor: Spreads the rows of a simulated job.
         stand_in: Given the runner that was chosen, returns one to use instead, as in a dry run.
     """
@@ -77,24 +89,49 @@ class Connection:
         return self.execution.stand_in(runner) if self.execution.stand_in else runner
 
     def _chosen(self, circuit: LoweredCircuit, readout: Readout) -> Runner:
-        primitive, given, executor = self.execution.primitive, self.execution.shots, self.execution.executor
+        primitive = self.execution.primitive
         if primitive is not None:
             _check_kind(primitive, readout)
-        shots, ideal = self.execution.most_shots, primitive is None or is_reference(primitive)
-        own = is_built_in(primitive)
-        wanted = (ideal or own) and self.execution.simulator
-        reason = obstacle(circuit, readout) if wanted else ""
-        if wanted and not reason:
-            sampled = shots and (given or own or is_sampler(primitive))
-            noise: Any = "shots" if sampled else "gaussian" if shots else "none"
-            can = Capabilities(
-                route="built-in simulator", shots=shots, noise=noise, precise=not shots, built_in=True
-            )
-            return BuiltinRunner(circuit, readout, can, Tariff(bases=readout.bases), self.rng, executor)
+        own, noise = is_built_in(primitive), noise_of(primitive)
+        if noise is not None:
+            check_isa(circuit.circuit, primitive.backend)
+        if not self.execution.simulator or not (own or primitive is None or is_reference(primitive)):
+            return self._sending(circuit, readout)
+        if noise is None and (reason := obstacle(circuit, readout)):
+            return self._sending(circuit, readout, reason)
+        try:
+            return self._built_in(circuit, readout, noise)
+        except ValueError as refusal:
+            if not own:
+                raise
+            reason = reason_for_aer(refusal, circuit, noise, is_sampler(primitive))
+        return self._sending(circuit, readout, reason)
+
+    def _built_in(self, circuit: LoweredCircuit, readout: Readout, noise: DeviceNoise | None) -> Runner:
+        primitive, shots = self.execution.primitive, self.execution.most_shots
+        sampled = shots and (self.execution.shots or is_built_in(primitive) or is_sampler(primitive))
+        kind: Any = "shots" if sampled else "gaussian" if shots else "none"
+        can = Capabilities(
+            route="built-in simulator", shots=shots, noise=kind, precise=not shots, built_in=True
+        )
+        tariff = Tariff(bases=readout.bases)
+        if noise is not None:
+            backend = primitive.backend
+            tariff = replace(tariff, job_shots=JOB_SHOTS, prices=backend_prices(backend, circuit.circuit))
+            note = f"The noise of {backend.name} is simulated, and its prices are modelled."
+            if not shots:
+                note += " Values are exact means, so the cost counts no shots. Give shots= to rehearse a fit."
+            can = replace(can, notes=(note,))
+        return BuiltinRunner(circuit, readout, can, tariff, self.rng, self.execution.executor, noise)
+
+    def _sending(self, circuit: LoweredCircuit, readout: Readout, reason: str = "") -> Runner:
+        """The runner that sends PUBs. `reason` says why the built-in simulator does not stand in."""
+        primitive, given, shots = self.execution.primitive, self.execution.shots, self.execution.most_shots
+        ideal = primitive is None or is_reference(primitive)
         if ideal and any(gate.classical for gate in circuit.gates):
             raise ValueError(
                 "The circuit has a mid-circuit measurement or control flow, which Qiskit's reference "
-                "primitives cannot run. Use a primitive from qiskit_aer.primitives."
+                "primitives cannot run. Use one from qiskit_wsbd.primitives or qiskit_aer.primitives."
             )
         if primitive is None or (ideal and given and is_always_exact(primitive)):
             primitive = _reference(
@@ -103,11 +140,13 @@ class Connection:
         elif given and is_always_exact(primitive):
             logger.warning("shots=%d has no effect: this %s is exact.", given, type(primitive).__name__)
             shots = None
-        self._jobs = self._jobs or Jobs(primitive, shots, self.meter, executor)
+        elif not shots and is_ours(primitive) and not is_exact(circuit, readout, noise_of(primitive)):
+            shots = aer.SHOTS
+        self._jobs = self._jobs or Jobs(primitive, shots, self.meter, self.execution.executor)
         runner = PrimitiveRunner(circuit, readout, self._jobs, shots, self.rng, bool(self.execution.prices))
         if reason:
-            slower = "Aer" if own else type(primitive).__name__
-            note = f"The built-in simulator {reason}, so the circuit runs on {slower}, which is slower."
+            slower = type(primitive).__name__ if ideal else "Aer"
+            note = f"{reason} So the circuit runs on {slower}, which is slower."
             runner.capabilities = replace(runner.capabilities, notes=(note,))
         return runner
 

@@ -16,7 +16,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 from qiskit.primitives import BackendEstimatorV2, BackendSamplerV2, StatevectorEstimator, StatevectorSampler
 
-from .traits import comes_from, is_device, is_runtime, is_sampler, simulates_shots
+from .traits import comes_from, is_device, is_ours, is_runtime, is_sampler
 
 # IBM refuses a job with more.
 _MOST_TAGS = 8
@@ -29,7 +29,7 @@ def seeded(primitive: Any, seed: int) -> dict[str, Any]:
     """The attributes that make `primitive` draw its noise from `seed`. Empty if it has no known seed."""
     if isinstance(primitive, StatevectorEstimator | StatevectorSampler):
         return {"_seed": np.random.default_rng(seed)}
-    if simulates_shots(primitive):
+    if is_ours(primitive):
         return {"_rng": np.random.default_rng(seed)}
     if comes_from(primitive, "qiskit_aer"):
         if is_sampler(primitive):

@@ -30,10 +30,10 @@ from .traits import (
     comes_from,
     is_device,
     is_foreign,
+    is_ours,
     is_reference,
     is_runtime,
     is_sampler,
-    simulates_shots,
 )
 
 # How often in one request a job that the service finds too large is sent again as two.
@@ -65,7 +65,7 @@ class PrimitiveRunner(Runner):
         sent = self._folding.circuit if self._folding else circuit.circuit
         if comes_from(backend or primitive, "qiskit_aer"):
             sent = in_aer_gates(sent)
-        own = simulates_shots(primitive)
+        own = is_ours(primitive)
         self._pubs = (
             SamplerPubs(sent, readout) if sampler else EstimatorPubs(sent, readout, own or bool(backend), own)
         )
@@ -107,7 +107,9 @@ class PrimitiveRunner(Runner):
             shots=shots,
             least_shots=least,
             noise=noise,
-            precise=not shots and is_reference(primitive) and not any(gate.opaque for gate in circuit.gates),
+            precise=not shots
+            and (own or is_reference(primitive))
+            and not any(gate.opaque for gate in circuit.gates),
             billed=billed,
             sends_jobs=True,
             notes=notes,

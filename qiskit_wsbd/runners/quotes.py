@@ -18,7 +18,7 @@ from ..cost import Cost, Prices
 from .ibm.prices import backend_prices
 from .ibm.runtime import runtime_tariff
 from .tariff import Tariff
-from .traits import backend_of, default_shots, is_always_exact, is_runtime, is_sampler, simulates_shots
+from .traits import backend_of, default_shots, is_always_exact, is_ours, is_runtime, is_sampler
 
 # A projector is measured in the basis of its Pauli.
 _BASIS = str.maketrans("01+-rl", "ZZXXYY")
@@ -69,7 +69,7 @@ def _circuits(estimator: Any, pub: EstimatorPub) -> int:
 
 def _groups(estimator: Any) -> bool:
     """Whether it measures commuting terms together. Another provider's may run a circuit for each."""
-    if is_runtime(estimator) or simulates_shots(estimator) or backend_of(estimator) is None:
+    if is_runtime(estimator) or is_ours(estimator) or backend_of(estimator) is None:
         return True
     return bool(getattr(getattr(estimator, "options", None), "abelian_grouping", False))
 

@@ -12,6 +12,7 @@ from qiskit.providers import BackendV2
 
 from ..primitives import Estimator, Sampler
 from ..primitives.expectations import shots_for
+from ..simulator.density import DeviceNoise
 
 _QML = "qiskit_machine_learning.primitives"
 _SIMULATED_BACKENDS = (
@@ -56,9 +57,14 @@ def is_built_in(primitive: Any) -> bool:
     return type(primitive) in (Estimator, Sampler)
 
 
-def simulates_shots(primitive: Any) -> bool:
-    """Whether it is this package's Estimator or Sampler, or a subclass: exact, or with real shots."""
+def is_ours(primitive: Any) -> bool:
+    """Whether it is this package's Estimator or Sampler or a subclass: exact, or with real shots."""
     return isinstance(primitive, Estimator | Sampler)
+
+
+def noise_of(primitive: Any) -> DeviceNoise | None:
+    """The device noise that this package's Estimator or Sampler simulates, if any."""
+    return primitive._cache.noise if is_ours(primitive) else None
 
 
 def is_runtime(primitive: Any) -> bool:
@@ -91,7 +97,7 @@ def _holding(primitive: Any) -> tuple[Any, BackendV2 | None]:
 def is_device(primitive: Any) -> bool:
     """Whether it runs on real, billed hardware. Any backend that is not a known simulator counts."""
     holder, backend = _holding(primitive)
-    if backend is None or simulates_shots(holder) or type(backend).__name__ == "BraketLocalBackend":
+    if backend is None or is_ours(holder) or type(backend).__name__ == "BraketLocalBackend":
         return False
     return not comes_from(backend, *_SIMULATED_BACKENDS)
 
@@ -110,7 +116,7 @@ def default_shots(primitive: Any, precision: float | None = None) -> int | None:
         return int(_default(primitive, "shots") or usual)
     # A backend cannot be exact, so a network's precision of 0 leaves the choice to the primitive.
     holder, backend = _holding(primitive)
-    sampling = backend is not None and not simulates_shots(holder)
+    sampling = backend is not None and not is_ours(holder)
     if precision is None or (precision == 0 and sampling):
         if shots := _default(primitive, "shots"):
             return int(shots)

@@ -153,7 +153,7 @@ def test_a_dynamic_circuit_is_sampled_and_says_so(precision):
     one = np.sin(0.5) ** 2
     assert (np.abs(found.data.evs - [1 - one, -one, 0, 0]) < 4 * found.data.stds).all()
     assert found.data.stds[2] == pytest.approx(precision or 1 / 64, rel=0.01)
-    assert found.metadata["reason"] == "cannot apply control flow"
+    assert "cannot apply control flow" in found.metadata["reason"]
 
 
 def test_bad_input_is_refused():
@@ -163,6 +163,8 @@ def test_bad_input_is_refused():
         run((QuantumCircuit(1).compose(RXGate(np.inf)), "Z"))
     with pytest.raises(ValueError, match="projects on 40 qubits"):
         run((QuantumCircuit(40), SparseObservable("0" * 40)))
+    with pytest.raises(ValueError, match="precision=1e-12"):
+        run((CIRCUIT, "ZZZ", POINT), precision=1e-12)
     with pytest.raises(ValueError, match="default_precision"):
         Estimator(default_precision=-1)
     with pytest.raises(TypeError, match="backend"):
