@@ -76,30 +76,40 @@ def random_case(seed, **options):
     return NoisySimulator(lowered, readout, device()[2], **options), lowered, readout, angles, rng
 
 
-def recorded(circuit, qubits, model):
-    """The distribution of what is recorded for `qubits`, from Aer's density matrix and readout errors."""
-    circuit = circuit.copy()
-    circuit.save_probabilities(qubits)
-    aer = AerSimulator(method="density_matrix", noise_model=model)
-    chances = aer.run(circuit, shots=1).result().data()["probabilities"]
-    return chances @ reduce(np.kron, [model._local_readout_errors[q,].probabilities for q in qubits[::-1]])
+def recorded(jobs, model):
+    """For each (circuit, qubits), the distribution of what is recorded, by Aer's density matrix."""
+    for circuit, qubits in jobs:
+        circuit.save_probabilities(qubits)
+    # One job for all, since Aer takes far longer to read the model than to simulate.
+    result = AerSimulator(method="density_matrix", noise_model=model).run([c for c, _ in jobs]).result()
+    errors = model._local_readout_errors
+    return [
+        result.data(i)["probabilities"] @ reduce(np.kron, [errors[q,].probabilities for q in qubits[::-1]])
+        for i, (_, qubits) in enumerate(jobs)
+    ]
 
 
-def oracle(lowered, readout, row, backend, model):
-    circuit = lowered.circuit.assign_parameters({p: row[p.index] for p in lowered.circuit.parameters})
-    if isinstance(readout, Classes):
-        chances = recorded(circuit, [q for q in readout.qubits if q is not None], model)
-        return np.bincount(readout.table[: len(chances)], chances, readout.size)
-    means = {"I" * circuit.num_qubits: 1.0}
-    for pauli in readout.paulis:
-        # Qiskit's own Estimator says which gates measure the term.
-        (turned,) = BackendEstimatorV2(backend=backend)._create_measurement_circuits(
-            circuit, SparsePauliOp(pauli).paulis, ()
-        )
-        qubits = np.flatnonzero(pauli.x | pauli.z).tolist()
-        chances = recorded(turned.remove_final_measurements(inplace=False), qubits, model)
-        means[pauli.to_label()] = chances @ (-1.0) ** np.bitwise_count(np.arange(len(chances)))
-    return [sum(c.real * means[label] for label, c in op.to_list()) for op in readout.operators]
+def oracle(cases, backend, model):
+    """The outputs of each (lowered circuit, readout, angles). Qiskit's own Estimator turns the bases."""
+    jobs, measuring = [], BackendEstimatorV2(backend=backend)._create_measurement_circuits
+    for lowered, readout, row in cases:
+        circuit = lowered.circuit.assign_parameters({p: row[p.index] for p in lowered.circuit.parameters})
+        if isinstance(readout, Classes):
+            jobs.append((circuit, [qubit for qubit in readout.qubits if qubit is not None]))
+            continue
+        for pauli in readout.paulis:
+            (turned,) = measuring(circuit, SparsePauliOp(pauli).paulis, ())
+            turned.data = [instruction for instruction in turned.data if instruction.name != "measure"]
+            jobs.append((turned, np.flatnonzero(pauli.x | pauli.z).tolist()))
+    found = iter(recorded(jobs, model))
+    for _, readout, _ in cases:
+        if isinstance(readout, Classes):
+            chances = next(found)
+            yield np.bincount(readout.table[: len(chances)], chances, readout.size)
+            continue
+        terms = zip(readout.paulis.to_labels(), found, strict=False)
+        means = {label: p @ (-1.0) ** np.bitwise_count(np.arange(len(p))) for label, p in terms}
+        yield [sum(c.real * means.get(label, 1) for label, c in op.to_list()) for op in readout.operators]
 
 
 def exact(sim, angles):
@@ -113,11 +123,13 @@ def displaced(sim, angles, slots):
     return np.array([[exact(sim, (row + move)[None])[0] for move in points] for row in angles])
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_exact_values_match_aer(seed):
-    sim, lowered, readout, angles, _ = random_case(seed)
-    expected = oracle(lowered, readout, angles[2], *device()[:2])
-    np.testing.assert_allclose(exact(sim, angles)[2], expected, atol=1e-9, rtol=0)
+def test_exact_values_match_aer():
+    cases = [random_case(seed) for seed in range(40)]
+    expected = oracle(
+        [(lowered, readout, angles[2]) for _, lowered, readout, angles, _ in cases], *device()[:2]
+    )
+    for (sim, _, _, angles, _), values in zip(cases, expected, strict=True):
+        np.testing.assert_allclose(exact(sim, angles)[2], values, atol=1e-9, rtol=0)
 
 
 @pytest.mark.parametrize("backend", [FakeFez, FakeManilaV2])
@@ -129,7 +141,8 @@ def test_a_routed_circuit_on_a_fake_backend_matches_aer(backend):
     row = np.random.default_rng(0).uniform(-3, 3, len(lowered.expressions))
     model = noise.aer_model(qubit for gate in lowered.gates for qubit in gate.qubits)
     found = exact(NoisySimulator(lowered, readout, noise), row[None])[0]
-    np.testing.assert_allclose(found, oracle(lowered, readout, row, backend, model), atol=1e-9, rtol=0)
+    (expected,) = oracle([(lowered, readout, row)], backend, model)
+    np.testing.assert_allclose(found, expected, atol=1e-9, rtol=0)
 
 
 def test_the_model_of_some_qubits_is_that_part_of_aers():
@@ -140,7 +153,8 @@ def test_the_model_of_some_qubits_is_that_part_of_aers():
     circuit.sx(2)
     circuit.ecr(2, 1)
     circuit.delay(500, 1)
-    np.testing.assert_allclose(recorded(circuit, [1, 2], part), recorded(circuit, [1, 2], whole), atol=1e-12)
+    found, expected = (recorded([(circuit.copy(), [1, 2])], model) for model in (part, whole))
+    np.testing.assert_allclose(found, expected, atol=1e-12)
 
 
 @pytest.mark.parametrize("backward_runs", [0, 1000])
