@@ -105,7 +105,12 @@ def fits(quick):
     for name, feature_map in FEATURE_MAPS.items():
         model = classifier(feature_map(qubits), WSBD(seed=0, maxiter=3 if quick else None))
         seconds, result = cpu(partial(model.fit, train, labels)), model.fit_result
-        spent = [result.nit, result.stop_reason, f"{result.cost.circuits:,}", f"{result.cost.qpu_seconds:,.0f}"]
+        spent = [
+            result.nit,
+            result.stop_reason,
+            f"{result.cost.circuits:,}",
+            f"{result.cost.qpu_seconds:,.0f}",
+        ]
         lines.append([name, duration(seconds), *spent, f"{accelerate(model).score(test, truth):.0%}"])
     return table(["Feature map", "Time", "Steps", "Stop", "Circuits", "Modelled QPU s", "Accuracy"], lines)
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from qiskit.circuit import CircuitInstruction, Gate, Measure, QuantumCircuit
 from qiskit.providers import QubitProperties
-from qiskit.quantum_info import PTM, pauli_basis
+from qiskit.quantum_info import PTM, SuperOp, pauli_basis
 from qiskit.transpiler import InstructionProperties, Target
 from qiskit.transpiler.passes import Optimize1qGatesDecomposition
 from qiskit.utils import apply_prefix
@@ -139,4 +139,19 @@ def _error(
     calibration = InstructionProperties(duration, error)
     alone.add_instruction(Gate("gate", width, []), {tuple(range(width)): calibration})
     found = basic_device_gate_errors(target=alone)
-    return PTM(found[0][2].to_quantumchannel()).data.real if found else None
+    return PTM(_channel(found[0][2])).data.real if found else None
+
+
+def _channel(error: Any) -> SuperOp:
+    """`error.to_quantumchannel()`, but an instruction that many of its circuits share is converted once."""
+    identity, total = SuperOp(np.eye(4**error.num_qubits)), 0
+    converted: dict[Any, np.ndarray] = {}
+    for chance, circuit in zip(error.probabilities, error.circuits, strict=True):
+        matrix = identity.data
+        for step in circuit.data:
+            qubits = [circuit.find_bit(qubit).index for qubit in step.qubits]
+            if (key := (step.name, np.array(step.params).tobytes(), *qubits)) not in converted:
+                converted[key] = identity.compose(SuperOp(step.operation), qubits).data
+            matrix = converted[key] @ matrix
+        total += chance * matrix
+    return SuperOp(total)
