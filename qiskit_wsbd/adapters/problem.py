@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from .. import checks
+from ..problems.custom_loss import CustomLoss
 from ..problems.function import CircuitFunction
+from ..problems.linearity import linearised
 from ..problems.problem import CircuitProblem
 from . import data
 from .losses import loss_and_targets
@@ -53,21 +55,16 @@ class Problem(CircuitFunction):
         from . import networks  # Qiskit's networks are slow to import
 
         shots = checks.optional_count("shots", shots)
-        if (wiring := networks.wiring(qnn)) is None:
-            raise TypeError(
-                f"qnn={qnn!r} has no circuit to read. Give an EstimatorQNN or a SamplerQNN with the stock "
-                "forward pass, such as model.neural_network, and put any further step into the loss."
-            )
-        model, execution = wiring
+        model, execution = networks.stock_wiring(qnn)
         if not model.weights:
             raise ValueError("The network has no weights to train. Give it weight_params.")
         if not networks.reads_final_state(model):
             raise ValueError("The network reads a mid-circuit measurement. Measure into 'meas' at the end.")
-        if X is None and not model.inputs:
+        if not model.inputs and (X is None or not len(X)):
             X, y = np.empty((1, 0)), None if y is None else data.dense(y).reshape(1, -1)
         features = data.features(X, len(model.inputs))
         ours, targets = loss_and_targets(loss, y, len(features), model.readout)
         problem = CircuitProblem(model, features, targets, ours, replace(execution, shots=shots))
         if sample_weight is not None:
             problem = problem.weighted(data.sample_weights(sample_weight, len(features)))
-        super().__init__(problem, seed)
+        super().__init__(linearised(problem) if isinstance(ours, CustomLoss) else problem, seed)

@@ -50,7 +50,7 @@ class CustomLoss(Loss):
 
     def __init__(self, function: Function, targets: np.ndarray, readout: Readout) -> None:
         self.function, self.targets, self._trial = function, targets, trial_outputs(readout, len(targets))
-        self._range = _range(readout)
+        self._range = output_range(readout)
 
     @property
     def separable(self) -> bool:
@@ -152,7 +152,7 @@ class _WholeSetLoss(CustomLoss):
         return values
 
 
-def _range(readout: Readout) -> tuple[np.ndarray, np.ndarray]:
+def output_range(readout: Readout) -> tuple[np.ndarray, np.ndarray]:
     """Bounds on each output."""
     if isinstance(readout, Classes):
         return np.zeros(readout.size), np.ones(readout.size)

@@ -63,12 +63,15 @@ def mixed_outputs(readout: Readout) -> np.ndarray:
 
 
 class Linear(Loss):
-    """Σ target·output: an energy, or the expected loss over a sampled class."""
+    """Σ target·output + offset: an energy, a fidelity, or the expected loss over a sampled class."""
 
     linear = True
 
+    def __init__(self, offset: float = 0.0) -> None:
+        self.offset = offset
+
     def value(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        return (outputs * targets).sum(axis=-1)
+        return (outputs * targets).sum(axis=-1) + self.offset
 
     def slope(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
         return targets

@@ -52,6 +52,12 @@ CASES = {
     "indexing": (SAMPLING, CLASSES, log_loss, lambda o: log_loss(o, CLASSES)),
     "strings": (SAMPLING, NAMES, lambda o, y: o[:, 0] * (y == "yes"), lambda o: o[:, 0] * CLASSES),
     "no labels": (BOTH, None, lambda o, y: o[:, 0] * o[:, 1], lambda o: o[:, 0] * o[:, 1]),
+    "linear": (
+        BOTH,
+        REALS,
+        lambda o, y: y * (3 - o[:, 0]) + o[:, 1],
+        lambda o: REALS * (3 - o[:, 0]) + o[:, 1],
+    ),
     "more targets than outputs": (
         ONE,
         PAIRS,
@@ -78,6 +84,37 @@ def test_value_gradient_and_minimum(name, weights):
     assert result.fun == pytest.approx(problem(result.x))
     best = minimize(problem, result.x, method="L-BFGS-B", options={"maxiter": 20}).fun
     assert result.fun - best < 0.02 * (expected[0] - best)
+
+
+@pytest.mark.parametrize(
+    ("qnn", "loss", "linear"),
+    [
+        (SAMPLING, lambda o, y: 1 - o[:, 0], True),
+        (ONE, lambda o, y: np.maximum(0, 1 - o[:, 0]), True),
+        (ONE, lambda o, y: np.maximum(0, 0.999 - o[:, 0]), False),
+        (SAMPLING, lambda o, y: np.minimum(o[:, 0], 0.999), False),
+        (SAMPLING, lambda o, y: o[:, 0] + y * 1e-6 * o[:, 1] ** 2, False),
+        (SAMPLING, log_loss, False),
+        (BOTH, lambda o, y: o[:, 0] * o[:, 1], False),
+        (BOTH, lambda o, y: np.maximum(o[:, 0] - o[:, 1], -1.99), False),
+    ],
+)
+def test_only_a_function_that_is_linear_over_the_whole_range_trains_as_an_energy(qnn, loss, linear):
+    assert Problem(qnn, X, CLASSES, loss=loss).problem.loss.linear == linear
+
+
+def test_a_checkpoint_resumes_and_knows_the_function_and_the_weights(tmp_path):
+    def fit(steps, path=tmp_path / "fit", **change):
+        problem = Problem(
+            SAMPLING, X, CLASSES, **{"loss": log_loss, "sample_weight": WEIGHTS} | change, shots=64
+        )
+        return WSBD(maxiter=steps, seed=0, checkpoint=path).minimize(problem, START)
+
+    fit(3)
+    np.testing.assert_array_equal(fit(6).x, fit(6, None).x)
+    for change in ({"sample_weight": WEIGHTS**2}, {"loss": lambda o, y: log_loss(o, y) ** 2}):
+        with pytest.raises(ValueError, match="loss"):
+            fit(9, **change)
 
 
 def test_cost_is_what_the_primitive_ran_and_weightless_samples_are_not_run():
