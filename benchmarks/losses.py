@@ -18,13 +18,11 @@ from qiskit_machine_learning.neural_networks import SamplerQNN
 from qiskit_machine_learning.optimizers import COBYLA
 from qiskit_machine_learning.utils.loss_functions import CrossEntropyLoss
 from sklearn.datasets import load_breast_cancer
-from sklearn.decomposition import PCA
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from qiskit_wsbd import WSBD, Budget, Problem
 from qiskit_wsbd.diagnostics import compare
 
+from .mnist import as_angles
 from .pages import RESULTS, publish, table
 from .speed.timing import best, duration, figure, ratio
 
@@ -108,7 +106,7 @@ class ClassWeighted(CrossEntropyLoss):
 
 
 def weighted(quick: bool) -> str:
-    sizes = [(2, 30, None)] if quick else [(4, 100, None), (4, 569, 1024), (8, 569, None), (8, 569, 1024)]
+    sizes = [(2, 30, None)] if quick else [(4, 100, None), (4, 455, 1024), (8, 455, None), (8, 455, 1024)]
     rows = []
     for qubits, samples, shots in sizes:
         plain, *others = (best(fit, 0 if quick else 1.5) for fit in _fits(qubits, samples, shots))
@@ -119,8 +117,8 @@ def weighted(quick: bool) -> str:
 
 def _fits(qubits: int, samples: int, shots: int | None) -> list[Callable[[], Any]]:
     """A plain fit, and the same class-weighted one in three ways."""
-    X, y = (values[:samples] for values in load_breast_cancer(return_X_y=True))
-    X = make_pipeline(StandardScaler(), PCA(qubits), MinMaxScaler()).fit_transform(X)
+    split = as_angles(*load_breast_cancer(return_X_y=True), qubits, span=1)
+    X, y = split[0][:samples], split[2][:samples]
     encoding, ansatz = z_feature_map(qubits, reps=1), real_amplitudes(qubits, reps=3)
     start = np.random.default_rng(0).uniform(-np.pi, np.pi, ansatz.num_parameters)
     budget = Budget(qpu_seconds=600) if shots else Budget(circuits=500 * samples)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from qiskit_wsbd.diagnostics.drawing import quartiles
 from qiskit_wsbd.diagnostics.trials import Trace
 
 from .conditions import Setting
@@ -38,8 +39,9 @@ class Curve:
         """Judge the recorded points."""
         points, work = zip(*(trace.answers() for trace in traces), strict=True)
         quality, accuracy = zip(*map(setting.task.assess, points), strict=True)
-        quartiles = np.quantile(quality, [0.25, 0.5, 0.75], axis=0)
-        return cls(traces[0].costs, quartiles, np.median(work, axis=0).T, np.median(accuracy, axis=0))
+        return cls(
+            traces[0].costs, quartiles(quality), np.median(work, axis=0).T, np.median(accuracy, axis=0)
+        )
 
     @classmethod
     def load(cls, stored: dict[str, Any]) -> Curve:

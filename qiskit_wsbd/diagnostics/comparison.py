@@ -23,7 +23,7 @@ from ..runners.metering import Meter
 from ..training.history import LiveRecord
 from ..training.progress import progress_bar
 from ..training.result import Result
-from .drawing import COST_LABELS, band, html_table, legend, panels, text_table
+from .drawing import COST_LABELS, band, html_table, legend, panels, quartiles, text_table
 from .trials import Trace, Trial
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ class Comparison:
         lines = {}
         for name, runs in self.losses.items():
             shown = runs if minimum is None else np.maximum(runs - minimum, 1e-16)
-            lines[name] = band(axes, self.costs, _quartiles(shown))
+            lines[name] = band(axes, self.costs, quartiles(shown))
         axes.set(xscale="log", xlabel=COST_LABELS[self.unit], ylabel="True loss")
         if minimum is not None:
             axes.set(yscale="log", ylabel=f"True loss above {minimum:.6g}")
@@ -85,13 +85,13 @@ class Comparison:
         return f"True loss against {COST_LABELS[self.unit]}: median [quartiles] of {starts} runs"
 
     def _table(self) -> list[list[str]]:
-        found = {name: _quartiles(runs) for name, runs in self.losses.items()}
+        found = {name: quartiles(runs) for name, runs in self.losses.items()}
         # Four digits of the progress that was made, since a molecule's energy is mostly a constant.
         progress = np.ptp(np.nan_to_num([median for _, median, _ in found.values()], posinf=0)) or 1
         digits = max(3 - math.floor(math.log10(progress)), 0)
         rows = [["", *(f"At {_amount(self.costs[place])}" for place in _COLUMNS), "Spent"]]
-        for name, quartiles in found.items():
-            columns = quartiles[:, _COLUMNS].T
+        for name, three in found.items():
+            columns = three[:, _COLUMNS].T
             cells = [f"{mid:.{digits}f} [{low:.{digits}f}, {high:.{digits}f}]" for low, mid, high in columns]
             spent = np.median([getattr(cost, self.unit) for cost in self.spent[name]])
             rows.append([name, *cells, _amount(spent)])
@@ -223,10 +223,6 @@ def _starts(x0: Any, seeds: int, size: int) -> np.ndarray:
     if np.shape(x0) not in ((size,), (seeds, size)):
         raise ValueError(f"x0 has shape {np.shape(x0)}. Give {size} values, or {seeds} rows of them.")
     return np.array([checks.start(row) for row in np.broadcast_to(x0, (seeds, size))])
-
-
-def _quartiles(runs: np.ndarray) -> np.ndarray:
-    return np.quantile(runs, [0.25, 0.5, 0.75], axis=0)
 
 
 def _amount(cost: float) -> str:

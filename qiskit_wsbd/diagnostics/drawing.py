@@ -50,9 +50,14 @@ def legend(axes: Axes, handles: Mapping[str, Any]) -> None:
         text.set(text=label, parse_math=False)
 
 
-def band(axes: Axes, costs: np.ndarray, quartiles: np.ndarray, **style: Any) -> Line2D:
-    """Draw a median with the band between its quartiles."""
-    low, median, high = quartiles
+def quartiles(runs: Any) -> np.ndarray:
+    """The lower quartile, median and upper quartile of (runs, costs)."""
+    return np.quantile(runs, [0.25, 0.5, 0.75], axis=0)
+
+
+def band(axes: Axes, costs: np.ndarray, three: np.ndarray, **style: Any) -> Line2D:
+    """Draw `three` quartiles as a median and a band."""
+    low, median, high = three
     (line,) = axes.plot(costs, median, **style)
     axes.fill_between(costs, low, high, color=line.get_color(), alpha=0.12, linewidth=0)
     return line

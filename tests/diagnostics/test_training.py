@@ -27,6 +27,24 @@ def test_loss_is_drawn_against_the_cost_that_fits():
         assert axes.get_legend() is None
 
 
+def test_a_group_is_its_median_and_thirty_fits_are_one_group():
+    runs = [fit(step=ADAM(lr=lr), freeze_fraction=0, maxiter=n) for lr, n in ((0.1, 6), (0.2, 6), (0.9, 2))]
+    losses = [np.pad(run.history.column("loss"), (0, 6 - run.nit), "edge") for run in runs]
+    for results, labels in (({"a": runs, "b": runs[0]}, ["a", "b"]), (runs * 10, ["30 fits"])):
+        axes = plot_loss(results, "step")
+        np.testing.assert_allclose(axes.lines[0].get_ydata(), np.median(losses, axis=0))
+        assert [text.get_text() for text in axes.get_legend().get_texts()] == labels
+        assert len(axes.collections) == 1
+
+
+def test_dead_parameters_are_marked_and_frozen_ones_are_not():
+    result = WSBD(ADAM(), maxiter=3, window=1, seed=0).minimize(Energy(ANSATZ, "IZ"), START)
+    (axes,) = plot_active(result)
+    assert tuple(bar.get_center()[1] for bar in axes.patches) == result.dead != ()
+    assert not np.delete(result.history.masks, result.dead, axis=1).all()
+    assert axes.get_legend().get_texts()[0].get_text() == "Dead"
+
+
 def test_phases_are_marked():
     result = fit(Layerwise, epochs=3)
     axes = plot_loss(result, "step")
@@ -69,7 +87,7 @@ def test_a_scipy_result_is_one_result():
 
 
 def test_bad_input():
-    for wrong in (None, [], "result", {"a": 1}):
+    for wrong in (None, [], "result", {"a": 1}, {"a": []}, {"a": [1]}):
         with pytest.raises(TypeError, match="fit_result"):
             plot_loss(wrong)
     with pytest.raises(ValueError, match="no steps"):
