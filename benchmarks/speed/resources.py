@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import os
-import resource
-import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -16,7 +14,7 @@ from qiskit_wsbd import WSBD, Budget, Energy
 
 from ..pages import table
 from . import models
-from .timing import best, duration, in_new_process, once, ratio
+from .timing import best, duration, in_new_process, once, peak_memory, ratio
 
 
 def cores(quick: bool) -> str:
@@ -79,10 +77,7 @@ def memory(quick: bool) -> str:
 
 
 def _peak(work: Callable[[], Any]) -> tuple[float, int]:
-    seconds = once(work)
-    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    )
+    return once(work), peak_memory()
 
 
 def _many_steps(steps: int) -> None:

@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import argparse
+import os
+import resource
+import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from typing import Any
+
+from ..pages import RESULTS, publish
 
 
 def once(work: Callable[[], Any]) -> float:
@@ -44,6 +50,24 @@ def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
     """Call `function` in a new interpreter, which reads the environment anew and shares no memory."""
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
+
+
+def peak_memory() -> int:
+    """The most bytes that this process has held."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def run_page(name: str, description: str | None, *parts: Callable[[bool], str]) -> None:
+    """The command line of `benchmarks.speed.<name>`, whose `parts` write its page's tables."""
+    parser = argparse.ArgumentParser(prog=f"python -m benchmarks.speed.{name}", description=description)
+    parser.add_argument("--quick", action="store_true", help="a tiny run, which writes no file")
+    quick = parser.parse_args().quick
+    os.environ.update({f"{pool}_NUM_THREADS": "1" for pool in ("OMP", "OPENBLAS", "NUMBA", "RAYON")})
+    for part in parts:
+        text = part(True) if quick else in_new_process(part, False)
+        print(f"### {part.__name__}\n\n{text}\n", flush=True)
+        if not quick:
+            publish(RESULTS / f"{name}.md", part.__name__, text)
 
 
 def figure(value: float) -> str:

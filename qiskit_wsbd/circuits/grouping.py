@@ -7,6 +7,7 @@ basis. So counts of circuits agree with what Estimators run.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
@@ -14,6 +15,7 @@ from qiskit.quantum_info import PauliList
 
 # Letters are x + 2·z.
 LETTERS = np.array([1, 2, 3], np.uint8)
+# From a letter's position in X₀, Z₀, Y₀, X₁, …, the steps to the two other letters on its qubit.
 _OTHERS = (1, 2), (-1, 1), (-2, -1)
 
 
@@ -61,8 +63,8 @@ def _degrees(letters: np.ndarray) -> np.ndarray:
     return np.fromiter(counts, int, len(letters))
 
 
-def _supports(letters: np.ndarray) -> list[list[int]]:
+def _supports(letters: np.ndarray) -> Iterator[list[int]]:
     """Each term's letters, by position in X₀, Z₀, Y₀, X₁, …."""
     terms, qubits = np.nonzero(letters)
     places = (3 * qubits + letters[terms, qubits] - 1).tolist()
-    return [places[a:b] for a, b in pairwise(np.searchsorted(terms, np.arange(len(letters) + 1)).tolist())]
+    return (places[a:b] for a, b in pairwise(np.searchsorted(terms, np.arange(len(letters) + 1)).tolist()))
