@@ -10,8 +10,8 @@ from qiskit.circuit import CircuitInstruction, Parameter, ParameterExpression
 from qiskit.circuit.library import Initialize, StatePreparation
 from scipy.sparse import csr_array
 
-# A smaller fixed state is a few gates, which every analysis can see through.
-_LEAST_QUBITS = 4
+# A smaller fixed state is synthesised quickly, into gates that light cones and other analyses see through.
+_LEAST_QUBITS = 7
 
 
 @dataclass(frozen=True, eq=False)

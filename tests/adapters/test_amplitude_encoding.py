@@ -15,6 +15,7 @@ from qiskit_machine_learning.neural_networks import EstimatorQNN
 
 from qiskit_wsbd import WSBD, Energy
 from qiskit_wsbd.adapters.networks import wiring
+from qiskit_wsbd.circuits import preparation
 from qiskit_wsbd.circuits.inlining import inlined
 from qiskit_wsbd.problems.model import CompiledModel
 from qiskit_wsbd.runners.connection import Connection
@@ -25,6 +26,11 @@ RNG = np.random.default_rng(0)
 X = RNG.uniform(0.1, 3, (6, 16))
 Y = np.arange(6) % 2
 H = SparsePauliOp(["ZZII", "IXXI", "YIIY"], [1, 0.5, -0.3])
+
+
+@pytest.fixture(autouse=True)
+def small_states_stay_whole(monkeypatch):
+    monkeypatch.setattr(preparation, "_LEAST_QUBITS", 4)
 
 
 def prepared(method, width=4, seed=0):

@@ -7,12 +7,18 @@ from qiskit.circuit.library import PauliEvolutionGate, StatePreparation, efficie
 from qiskit.quantum_info import SparsePauliOp, Statevector, random_statevector
 from qiskit_machine_learning.circuit.library import raw_feature_vector
 
+from qiskit_wsbd.circuits import preparation
 from qiskit_wsbd.circuits.angles import AngleMap
 from qiskit_wsbd.circuits.lowering import lower
 from qiskit_wsbd.circuits.readout import Classes, Observables
 from qiskit_wsbd.simulator import Simulator, statevector, supports, threads
 
 NONE = np.empty(0, int)
+
+
+@pytest.fixture(autouse=True)
+def small_states_stay_whole(monkeypatch):
+    monkeypatch.setattr(preparation, "_LEAST_QUBITS", 4)
 
 
 def raw(amplitudes):
