@@ -18,6 +18,7 @@ from ..circuits.growth import Growth
 from ..problems.base import Info, Objective
 from ..problems.model import CompiledModel
 from ..problems.objective import CircuitObjective
+from ..runners.traits import noise_of
 
 _SAMPLES_AT_ONCE = 1024
 
@@ -91,8 +92,8 @@ class GrowingCircuit:
         whole, compiled, links = self._whole, self._whole.compiled, self._whole.links
         if stage >= self._last:
             return whole
-        # The built-in simulator skips rotations at zero by itself, so it needs no shorter circuit.
-        if not whole.info.capabilities.built_in:
+        # An ideal simulation skips rotations at zero by itself, so it needs no shorter circuit.
+        if not whole.info.capabilities.built_in or noise_of(compiled.connection.execution.primitive):
             compiled = CompiledModel(
                 whole.model, compiled.connection, self.growth.circuit(stage), links is not None
             )
