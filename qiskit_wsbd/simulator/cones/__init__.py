@@ -2,7 +2,7 @@
 
 `patches` merges overlapping cones and gives each patch its own few qubits. `layout` writes the patches as
 arrays, `kernel` runs them under Numba, and `engine` is the face. Under a device's noise, `noisy` is the face,
-and `windows` shares the terms among small density matrices.
+`windows` shares the terms among small density matrices, and `noisy_shots` adds shot noise.
 """
 
 from .engine import ConeSimulator

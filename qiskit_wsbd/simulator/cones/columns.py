@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, eye_array
 
 from ...circuits.lowering import LoweredCircuit
 from ...circuits.readout import Observables
@@ -43,6 +43,11 @@ class Columns(NamedTuple):
         weights = Observables([*readout.operators, *readout.parts]).coefficients[:, 1:]
         each = np.arange(weights.shape[1])
         return cls(weights, each, each, len(each))
+
+    def in_basis(self, group: int) -> csr_array:
+        """The weight of each term in each output, as (terms, outputs), as far as one basis measures it."""
+        own = np.flatnonzero(self.groups == group)
+        return self.weights[:, own] @ eye_array(self.size, format="csr")[self.outputs[own]]
 
 
 def checked(angles: np.ndarray, circuit: LoweredCircuit) -> np.ndarray:

@@ -8,17 +8,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from ...circuits.lowering import LoweredCircuit
 from ...circuits.readout import Observables
 from ..threads import BYTES_PER_AMPLITUDE, Workers, blocks
 from .columns import Columns, check_copies, checked, shot_counts
-from .layout import Cells, Layout, cells_of, lay_out
-from .patches import WIDEST, Patch, Terms, WideCone, named
+from .layout import Cells, Layout, cells_of, empty_states, lay_out
+from .patches import WIDEST, Patch, Terms
 
-# Shot noise needs the amplitudes of all patches at once, at about 60 bytes each.
-_MOST_AMPLITUDES = 1 << 24
 _NO_SLOTS = np.empty(0, np.int64)
 
 
@@ -111,7 +108,7 @@ class ConeSimulator:
 
     @cached_property
     def _sampled_patches(self) -> list[Patch]:
-        return self._patches_for(self._sampled_columns.weights)
+        return self._terms.sampled_patches(self._sampled_columns.weights)
 
     @cached_property
     def _sampled(self) -> tuple[Layout, Cells]:
@@ -120,18 +117,7 @@ class ConeSimulator:
     @cached_property
     def _by_basis(self) -> tuple[Layout, Cells]:
         columns = Columns.of_parts(self._readout)
-        return self._compiled(columns, self._patches_for(columns.weights))
-
-    def _patches_for(self, weights: csr_array) -> list[Patch]:
-        patches = self._terms.patches(np.split(weights.indices, weights.indptr[1:-1]))
-        if sum(8 * patch.packs * len(patch.sums) for patch in patches) > _MOST_AMPLITUDES:
-            widest = max(self._terms.cones, key=lambda cone: len(cone.basis))
-            term = named(self._readout.paulis, *widest.terms)
-            raise WideCone(
-                f"the light cones have more than {_MOST_AMPLITUDES:,} amplitudes in all, the most that shots "
-                f"allow: that of {term} spans {len(widest.basis)} qubits"
-            )
-        return patches
+        return self._compiled(columns, self._terms.sampled_patches(columns.weights))
 
     def _compiled(self, columns: Columns, patches: list[Patch]) -> tuple[Layout, Cells]:
         layout, bases = lay_out(self._terms, patches, columns.weights)
@@ -177,18 +163,11 @@ def _places(layout: Layout, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray, 
     return places, order, len(distinct)
 
 
-def _states(layout: Layout) -> np.ndarray:
-    """Room for four states that start on a cache line."""
-    size = 4 * 16 * layout.patches["packs"].max(initial=1)
-    memory = np.empty(size + 8)
-    return memory[-memory.ctypes.data % 64 // 8 :][:size].reshape(4, -1, 16)
-
-
 def _shift(layout: Layout, places: np.ndarray, angles: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     from .kernel import shift  # imports Numba, which is slow
 
     out = np.zeros((len(angles), *shape))
-    shift(layout, places, angles, _states(layout), out)
+    shift(layout, places, angles, empty_states(layout), out)
     return out
 
 
@@ -201,7 +180,7 @@ def _adjoint(
         np.zeros((len(angles), weights.shape[2])),
         np.zeros((len(angles), count, weights.shape[1])),
     )
-    adjoint(layout, places, angles, weights, _states(layout), values, slopes)
+    adjoint(layout, places, angles, weights, empty_states(layout), values, slopes)
     return values, slopes
 
 
@@ -211,5 +190,5 @@ def _sample(
     from .kernel import sample
 
     out = np.zeros((len(angles), 3, 1 + 2 * len(moves), size))
-    sample(layout, cells, moves, angles, rng, _states(layout), out)
+    sample(layout, cells, moves, angles, rng, empty_states(layout), out)
     return out

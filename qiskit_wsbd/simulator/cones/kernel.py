@@ -119,6 +119,47 @@ def sample(
                 out[row, 2, entry, output] += noise + np.sqrt(own) * rng.standard_normal()
 
 
+@entry_point
+def moments(
+    layout: Layout,
+    cells: Cells,
+    pairs: np.ndarray,
+    angles: np.ndarray,
+    states: np.ndarray,
+    means: np.ndarray,
+    covariances: np.ndarray,
+) -> None:
+    """Write each column's mean, and the covariance that `sample` gives each of `pairs` of columns."""
+    turns, starts, draws = np.empty(len(layout.slots), np.complex128), cells.starts, cells.draws
+    vectors, spread = np.empty((len(draws), 2)), np.zeros((draws.max() + 1, 2))
+    for row in range(len(angles)):
+        _tabulate(layout, angles[row], turns)
+        _pull_back(layout, cells, turns, states, vectors)
+        for column in range(means.shape[1]):
+            means[row, column] = vectors[starts[column], 0]
+        for pair in range(len(pairs)):
+            left, right, total = pairs[pair, 0], pairs[pair, 1], 0.0
+            if pair == 0 or left != pairs[pair - 1, 0]:
+                _spread(cells, vectors, left, 1.0, spread)
+            for cell in range(starts[right] + 1, starts[right + 1]):
+                if draws[cell] >= 0:
+                    total += (
+                        vectors[cell, 0] * spread[draws[cell], 0] + vectors[cell, 1] * spread[draws[cell], 1]
+                    )
+            covariances[row, pair] = total
+            if pair + 1 == len(pairs) or left != pairs[pair + 1, 0]:
+                _spread(cells, vectors, left, 0.0, spread)
+
+
+@inner
+def _spread(cells: Cells, vectors: np.ndarray, column: int, scale: float, out: np.ndarray) -> None:
+    """Write a column's amplitudes, times `scale`, where its random numbers would be."""
+    for cell in range(cells.starts[column] + 1, cells.starts[column + 1]):
+        if cells.draws[cell] >= 0:
+            out[cells.draws[cell], 0] = scale * vectors[cell, 0]
+            out[cells.draws[cell], 1] = scale * vectors[cell, 1]
+
+
 @inner
 def _pull_back(
     layout: Layout, cells: Cells, turns: np.ndarray, states: np.ndarray, vectors: np.ndarray

@@ -130,6 +130,13 @@ def cells_of(
     return Cells(of_amplitude, np.array(starts), draws, outputs)
 
 
+def empty_states(layout: Layout) -> np.ndarray:
+    """Room for four states that start on a cache line."""
+    size = 4 * 16 * layout.patches["packs"].max(initial=1)
+    memory = np.empty(size + 8)
+    return memory[-memory.ctypes.data % 64 // 8 :][:size].reshape(4, -1, 16)
+
+
 def _local(paulis: Iterable[tuple[Pauli, complex]], basis: Sequence[int]) -> list[tuple[int, int, complex]]:
     """A sum of Paulis as `TERM`s on the qubits of `basis`, sorted by flip."""
     terms = [

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 from qiskit.quantum_info import Operator, PauliList, SparsePauliOp
+from scipy.sparse import csr_array
 
 from ...circuits.cones import LightCones
 from ...circuits.lowering import LoweredCircuit
@@ -19,6 +20,8 @@ from ...circuits.rotations import Pauli, Remainder, Rotation, image_of
 
 # A state of this many qubits takes 16 MB, and a term about 50 ms.
 WIDEST = 20
+# Shot noise needs the amplitudes of all patches at once, at about 60 bytes each.
+_MOST_AMPLITUDES = 1 << 24
 # What starting a pass costs, in packs.
 _OVERHEAD = 3
 # Merging is tried with this many of the patches that overlap a cone.
@@ -63,7 +66,7 @@ class Terms:
 
     def __init__(self, circuit: LoweredCircuit, paulis: PauliList, widest: int = WIDEST) -> None:
         cones = LightCones(circuit)
-        self.steps, self._widest = cones.steps, widest
+        self.steps, self._paulis, self._widest = cones.steps, paulis, widest
         self.expansions: dict[int, list[tuple[Pauli, complex]]] = {}
         self.images: list[Pauli] = []
         self.cones: list[Patch] = []
@@ -104,6 +107,17 @@ class Terms:
             for step in cone.steps - patches[best].steps if saving else cone.steps:
                 holders[step].append(best)
             patches[best : best + 1] = [merged]
+        return patches
+
+    def sampled_patches(self, weights: csr_array) -> list[Patch]:
+        """The patches for the shot noise of the sums that `weights`, shaped (terms, sums), gives."""
+        patches = self.patches(np.split(weights.indices, weights.indptr[1:-1]))
+        if sum(8 * patch.packs * len(patch.sums) for patch in patches) > _MOST_AMPLITUDES:
+            widest = max(self.cones, key=lambda cone: len(cone.basis))
+            raise WideCone(
+                f"they have more than {_MOST_AMPLITUDES:,} amplitudes in all, the most that shots allow. "
+                f"That of {named(self._paulis, *widest.terms)} spans {len(widest.basis)} qubits"
+            )
         return patches
 
 

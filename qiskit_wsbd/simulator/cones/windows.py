@@ -16,6 +16,7 @@ import numpy as np
 from qiskit.quantum_info import PauliList, SparsePauliOp
 from scipy.sparse import csr_array
 
+from ...circuits.cones import footprints
 from ...circuits.lowering import LoweredCircuit
 from ...circuits.readout import Observables
 from ..density import DeviceNoise, NoisySimulator
@@ -31,13 +32,12 @@ _MOST_WORK = 1 << 29
 
 class _Window(NamedTuple):
     strings: np.ndarray
-    readout: Observables
     slots: list[int]
     work: int
 
 
 class Windows:
-    """Reads `strings`. `near`, shaped (strings, qubits), says which qubits each one's cone holds.
+    """Reads `strings`.
 
     Attributes:
         work: What a row costs, in packs.
@@ -50,13 +50,12 @@ class Windows:
         self,
         circuit: LoweredCircuit,
         strings: PauliList,
-        near: csr_array,
         noise: DeviceNoise,
         executor: Executor | None,
     ) -> None:
         self._circuit, self._strings, self._noise, self._executor = circuit, strings, noise, executor
         self._windows: list[_Window] = []
-        self.work = 0
+        self.work, near = 0, footprints(circuit, strings)
         self._split(np.diff(near.indptr).argmax(keepdims=True))  # the likeliest refusal comes first
         for some in _neighbourhoods(strings, near):
             for window in self._split(some):
@@ -93,19 +92,19 @@ class Windows:
 
     @cached_property
     def _simulators(self) -> list[NoisySimulator]:
+        readouts = (Observables(list(SparsePauliOp(self._strings[w.strings]))) for w in self._windows)
         return [
-            NoisySimulator(self._circuit, window.readout, self._noise, executor=self._executor)
-            for window in self._windows
+            NoisySimulator(self._circuit, read, self._noise, executor=self._executor) for read in readouts
         ]
 
     def _split(self, strings: np.ndarray) -> list[_Window]:
         """One window for `strings`, or several if those take less work."""
-        whole, readout = None, Observables([SparsePauliOp(self._strings[[string]]) for string in strings])
+        whole, readout = None, Observables([SparsePauliOp(self._strings[strings])])
         try:
             blocks = Plan(self._circuit, readout, self._noise, False, False).blocks
             slots = [gate.slot for block in blocks for gate in block.gates if gate.slot >= 0]
-            whole = _Window(strings, readout, slots, sum(block.packs for block in blocks))
-            if len(strings) == 1 or whole.work < LITTLE_WORK:
+            whole = _Window(strings, slots, sum(block.packs for block in blocks))
+            if len(strings) == 1 or whole.work < LITTLE_WORK * max(1, len(strings) // 4):
                 return [whole]
         except Unsupported as error:
             if len(strings) == 1:
