@@ -6,6 +6,7 @@ derivatives, whatever sharing or expressions the user's parameters went through 
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -186,21 +187,26 @@ def _check_shift_rule(instruction: CircuitInstruction, weights: frozenset[Parame
 def _split_final_measurements(
     instructions: list[CircuitInstruction],
 ) -> tuple[list[CircuitInstruction], list[CircuitInstruction]]:
-    body: list[CircuitInstruction] = []
+    body: dict[int, CircuitInstruction] = {}
     final: list[CircuitInstruction] = []
     used_later: set[Qubit | Clbit] = set()
-    for instruction in reversed(instructions):
+    idle: defaultdict[Qubit, list[int]] = defaultdict(list)
+    for position, instruction in enumerate(reversed(instructions)):
         bits = (*instruction.qubits, *instruction.clbits)
         if instruction.name == "measure" and used_later.isdisjoint(bits):
             final.append(instruction)
             used_later.update(instruction.clbits)
-            body = [i for i in body if i.name not in _IDLE or i.qubits != instruction.qubits]
+            for after_it in idle.pop(bits[0], ()):
+                del body[after_it]
         elif instruction.name not in _NO_EFFECT:
-            body.append(instruction)
+            body[position] = instruction
             used_later.update(bits)
-        elif body or instruction.name in _IDLE:
-            body.append(instruction)
-    return body[::-1], final
+        elif instruction.name in _IDLE:
+            body[position] = instruction
+            idle[bits[0]].append(position)
+        elif body:
+            body[position] = instruction
+    return list(body.values())[::-1], final
 
 
 def _is_rotation(instruction: CircuitInstruction) -> bool:

@@ -21,6 +21,7 @@ from qiskit_wsbd.problems.model import CompiledModel
 from qiskit_wsbd.runners.connection import Connection
 from qiskit_wsbd.runners.metering import Meter
 from qiskit_wsbd.training.checkpoint.fingerprint import describe_problem, differences
+from qiskit_wsbd.training.checkpoint.migration import describe_as_version_1
 
 RNG = np.random.default_rng(0)
 X = RNG.uniform(0.1, 3, (6, 16))
@@ -91,6 +92,7 @@ def test_a_checkpoint_knows_a_state_as_gates_too_and_tells_states_apart(width):
 
     whole = problem(0)
     as_gates = replace(whole, model=replace(whole.model, circuit=inlined(whole.circuit)))
-    assert not differences(describe_problem(as_gates), describe_problem(whole))
+    for describe in describe_problem, describe_as_version_1:
+        assert not differences(describe(as_gates), describe(whole))
     assert not differences(describe_problem(problem(0)), describe_problem(whole))
     assert differences(describe_problem(problem(1)), describe_problem(whole))
