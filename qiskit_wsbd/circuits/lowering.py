@@ -124,7 +124,7 @@ def lower(circuit: QuantumCircuit, weights: Sequence[Parameter]) -> LoweredCircu
     for instruction in flat:
         _check_shift_rule(instruction, trained)
     qubit_index = {qubit: i for i, qubit in enumerate(circuit.qubits)}
-    flat, final = _split_final_measurements(flat)
+    flat, final = split_final_measurements(flat)
     measurements = {circuit.find_bit(m.clbits[0]).index: qubit_index[m.qubits[0]] for m in final}
 
     lowered = circuit.copy_empty_like()
@@ -184,9 +184,10 @@ def _check_shift_rule(instruction: CircuitInstruction, weights: frozenset[Parame
     raise NoShiftRule(f"the parameter {min(p.name for p in trained)} sits in {where}")
 
 
-def _split_final_measurements(
+def split_final_measurements(
     instructions: list[CircuitInstruction],
 ) -> tuple[list[CircuitInstruction], list[CircuitInstruction]]:
+    """The instructions without their final measurements, and those measurements."""
     body: dict[int, CircuitInstruction] = {}
     final: list[CircuitInstruction] = []
     used_later: set[Qubit | Clbit] = set()
