@@ -17,12 +17,14 @@ PAGES = {
 
 @pytest.mark.parametrize("page", PAGES)
 def test_the_examples_of_a_page_run_in_order(page, tmp_path, monkeypatch):
+    if page == "torch.md":
+        pytest.importorskip("torch")
     monkeypatch.chdir(tmp_path)
     plt.switch_backend("agg")
     names = {"__name__": "__main__"}
     for block in PAGES[page]:
         exec(compile(block, page, "exec"), names)
-    assert {"WSBD", "Layerwise", "diagnostics"} & names.keys()
+    assert {"WSBD", "Layerwise", "diagnostics", "QuantumLayer"} & names.keys()
     plt.close("all")
 
 

@@ -64,7 +64,7 @@ class _Accelerated(networks.StandIn):
             return None, None
         shifts = 2 * len(np.union1d(angles.link_slot, angles.input_slots if by_inputs else []))
         tap.charge(_held(gradient)[0], lambda: self._pubs(*values, shifts))
-        by_feature, by_weight = passes.jacobians(*values, by_inputs)
+        by_feature, by_weight = passes.jacobians(*values, np.arange(self.num_weights), by_inputs)
         return self._shaped(by_feature) if by_inputs else None, self._shaped(by_weight)
 
     def _passes(self: Any, name: str, primitive: Any, options: dict[str, Any]) -> Propagation | None:

@@ -35,7 +35,8 @@ _FORWARD = (
     "_preprocess_forward",
     "_validate_forward_output",
 )
-_WIRED = ("_circuit", "_org_circuit", "_interpret", "_output_shape")
+# Not `_circuit`, which `wiring` itself replaces by an equivalent one.
+_WIRED = ("_org_circuit", "_interpret", "_output_shape")
 _POSTPROCESS: dict[type, str] = {EstimatorQNN: "_forward_postprocess", SamplerQNN: "_postprocess"}
 
 
@@ -170,7 +171,10 @@ def _classes(network: SamplerQNN, repair: bool) -> Classes:
         # VQC takes outcomes modulo its output_shape, 2 by default, whatever the data holds.
         interpret = partial(interpret, num_classes=size)
         network.set_interpret(interpret, size)
-        logger.warning("Repaired VQC: it now maps outcomes to all %d classes of the data.", size)
+        logger.warning(
+            f"Repaired VQC: it now maps outcomes to all {size} classes of the data. To avoid this, build it "
+            f"with output_shape={size}."
+        )
     return Classes(qubits, _ClassOf(interpret, shape), size)
 
 

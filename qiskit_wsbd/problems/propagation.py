@@ -8,7 +8,9 @@ import numpy as np
 
 from ..circuits.angles import ShiftPlan
 from ..cost import BudgetExhausted
+from ..runners.base import Runner, displaced
 from ..runners.connection import Connection
+from ..runners.tariff import Tariff
 from .model import CompiledModel, Model
 
 # The built-in simulator takes a large batch in pieces of about this many numbers, to bound memory.
@@ -26,7 +28,8 @@ class Propagation:
     def __init__(self, model: Model, connection: Connection, plain: bool = False) -> None:
         self.model, self._meter = model, connection.meter
         self._compiled = CompiledModel(model, connection, share=not plain)
-        self.capabilities = self._compiled.runner.capabilities
+        self.capabilities, self._gates = self._compiled.runner.capabilities, model.lowered.gates
+        self._opaque = any(gate.opaque for gate in self._gates)
         noisy = plain and self.capabilities.shots
         self._links = np.ones(len(model.angles.link_slot), bool) if noisy else model.live_links
         self.live = np.bincount(model.angles.link_weight[self._links], minlength=len(model.weights)) > 0
@@ -34,11 +37,13 @@ class Propagation:
 
     def check_inputs(self) -> None:
         """Refuse a circuit that has no derivatives by its inputs."""
-        circuit = self._compiled.runner.circuit
-        if opaque := [circuit.circuit.data[gate.source].name for gate in circuit.gates if gate.opaque]:
+        if not self._opaque:
+            return
+        known = [gate.preparation.slots if gate.preparation else [gate.slot] for gate in self._gates]
+        if len(np.setdiff1d(self.model.angles.input_slots, np.concatenate(known))):
             raise ValueError(
-                f"Derivatives by the input need a circuit of unitary gates, but this has '{opaque[0]}'. "
-                "Encode the input in rotation angles, or ask for no gradient by it."
+                "An input sits in an instruction that has no derivative. Encode the input in rotation angles "
+                "or with raw_feature_vector, or ask for no gradient by it."
             )
 
     def forward(self, features: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -62,7 +67,11 @@ class Propagation:
         by_feature, by_weight = np.zeros(features.shape), np.zeros(len(weights))
         if not (rows := self._compiled.rows(slots)):
             return by_feature, by_weight
-        for some, samples in self._admitted(features, weights, rows + 1):
+        if by_inputs and self._opaque:
+            jacobians = self.jacobians(features, weights, active, by_inputs)
+            by_weight[active] = np.einsum("so,sow->w", cotangent, jacobians[1])
+            return np.einsum("so,soi->si", cotangent, jacobians[0]), by_weight
+        for some, samples in self._admitted(features, weights, rows + 1, self._compiled.shift_tariff):
 
             def known(_: np.ndarray, part: np.ndarray = cotangent[some]) -> np.ndarray:
                 return part
@@ -74,15 +83,18 @@ class Propagation:
         return by_feature, by_weight
 
     def jacobians(
-        self, features: np.ndarray, weights: np.ndarray, by_inputs: bool
+        self, features: np.ndarray, weights: np.ndarray, active: np.ndarray, by_inputs: bool
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The outputs' derivatives, as (samples, outputs, inputs or 0) and (samples, outputs, weights)."""
+        """The outputs' derivatives, as (samples, outputs, inputs or 0) and (samples, outputs, active)."""
         angles, outputs = self.model.angles, self.model.readout.size
-        (plan, slots), shots = self._plan(np.arange(len(weights)), by_inputs), self.capabilities.shots
+        (plan, slots), shots = self._plan(active, by_inputs), self.capabilities.shots
         by_feature = np.empty((len(features), outputs, features.shape[1] * by_inputs))
-        by_weight = np.empty((len(features), outputs, len(weights)))
+        by_weight = np.empty((len(features), outputs, len(active)))
         for some, samples in self._admitted(features, weights, 2 * len(slots) + 1):
-            by_slot = self._compiled.runner.jacobian(angles(weights, samples), slots, shots)[1].mean
+            if by_inputs and self._opaque:
+                by_slot = _with_amplitudes(self._compiled.runner, angles(weights, samples), slots, shots)
+            else:
+                by_slot = self._compiled.runner.jacobian(angles(weights, samples), slots, shots)[1].mean
             planned = by_slot[:, np.searchsorted(slots, plan.slots)]
             by_weight[some] = plan.chain(planned, angles.slopes(plan, weights, samples)).swapaxes(1, 2)
             if by_inputs:  # each output of a sample goes through the chain rule as a sample of its own
@@ -111,7 +123,7 @@ class Propagation:
         return self._last_plan[1:]
 
     def _admitted(
-        self, features: np.ndarray, weights: np.ndarray, rows: int
+        self, features: np.ndarray, weights: np.ndarray, rows: int, tariff: Tariff | None = None
     ) -> Iterator[tuple[slice, np.ndarray]]:
         """Check a pass of `rows` for each sample and charge it. Then give its samples, whole or in pieces."""
         for name, values in (("input", features), ("weights", weights)):
@@ -123,9 +135,35 @@ class Propagation:
         if self._meter.seconds > self._meter.limits.get("seconds", np.inf):
             raise BudgetExhausted("seconds", self._meter.seconds)
         can, samples = self.capabilities, self.model.angles.encode(features)
-        tariff = self._compiled.shift_tariff if rows > 1 else self._compiled.runner.tariff
+        tariff = tariff or self._compiled.runner.tariff
         self._meter.admit(tariff.price(count * rows, can.shots), can)
         width = rows * self.model.readout.size + len(self.model.lowered.expressions)
         length = max(1, _PIECE // width) if can.built_in else count
         for start in range(0, count, length):
             yield slice(start, start + length), samples[start : start + length]
+
+
+def _with_amplitudes(runner: Runner, angles: np.ndarray, slots: np.ndarray, shots: int | None) -> np.ndarray:
+    """Derivatives as (rows, slots, outputs), where some of the ascending `slots` feed amplitude encodings.
+
+    An encoding normalises a vector v. For an output f, both |v|² and |v|²·f are quadratic in such a slot, so
+    moves by ±h give the exact f′ = (|v₊|²·(f₊ − f) − |v₋|²·(f₋ − f)) / (2h·|v|²). Here h moves v by half its
+    length. Parameter shift has the same form, with h = π/2 and the weights ±1/2.
+    """
+    sides = np.array([[1.0], [-1.0]])
+    shape = len(angles), 2, len(slots)
+    offsets, factors = np.full(shape, sides * np.pi / 2), np.full(shape, sides / 2)
+    for state in (gate.preparation for gate in runner.circuit.gates if gate.preparation):
+        v, columns = (
+            state.constant + angles[:, state.slots] @ state.slopes,
+            np.searchsorted(slots, state.slots),
+        )
+        squared = np.sum(np.abs(v) ** 2, axis=1, keepdims=True)
+        h = np.sqrt(squared / abs(state.slopes).power(2).sum(axis=1)) / 2
+        growth = 2 * h * (v.conj() @ state.slopes.T).real / squared
+        offsets[:, :, columns] = sides * h[:, None]
+        factors[:, :, columns] = (sides * 1.25 + growth[:, None]) / (2 * h[:, None])
+    rows = displaced(angles, slots, offsets, 1)
+    found = runner.run(np.concatenate(rows), shots).mean.reshape(*rows.shape[:2], -1)
+    changes = (found[:, :-1] - found[:, -1:]).reshape(*shape, found.shape[2])
+    return (factors[..., None] * changes).sum(axis=1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import weakref
 from typing import Any
 
@@ -15,6 +16,8 @@ from ..problems.propagation import Propagation
 from ..runners.connection import Connection
 from ..runners.metering import Meter
 from ..schedules.freezing import FreezingState
+
+logger = logging.getLogger(__name__)
 
 _UNSAVED = ("_meter", "_compiled", "_freezing")
 
@@ -112,6 +115,8 @@ class QuantumLayer(torch.nn.Module):
                 seed = draw_seed()
             connection = Connection(execution, self._meter, np.random.default_rng(seed))
             self._compiled = networks.Stamp(qnn, execution), Propagation(model, connection)
+            if not (can := self._compiled[1].capabilities).built_in and can.notes:
+                logger.warning(" ".join(can.notes))
         passes = self._compiled[1]
         if self._budget is None and passes.capabilities.billed:
             raise ValueError(

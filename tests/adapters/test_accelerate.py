@@ -10,6 +10,7 @@ from qiskit.circuit import QuantumCircuit
 from qiskit.primitives import BackendSamplerV2, StatevectorEstimator, StatevectorSampler
 from qiskit.quantum_info import SparsePauliOp
 from qiskit_machine_learning.algorithms import VQC, VQR
+from qiskit_machine_learning.circuit.library import raw_feature_vector
 from qiskit_machine_learning.exceptions import QiskitMachineLearningError
 from qiskit_machine_learning.gradients import ParamShiftSamplerGradient, SPSAEstimatorGradient
 from qiskit_machine_learning.neural_networks import EstimatorQNN, SamplerQNN
@@ -17,8 +18,10 @@ from qiskit_machine_learning.optimizers import ADAM
 from qiskit_machine_learning.primitives import QMLEstimator, QMLSampler
 
 from qiskit_wsbd import WSBD, Budget, accelerate
+from qiskit_wsbd.adapters import accelerated
 from qiskit_wsbd.primitives import Estimator, Sampler
 from qiskit_wsbd.problems import propagation
+from qiskit_wsbd.runners.connection import Connection
 from tests.adapters.toys import (
     CORNERS,
     LOAD,
@@ -206,6 +209,15 @@ def test_a_hand_written_cost_is_charged_what_its_stock_jobs_would_cost():
     cost = train(accelerate(network(EstimatorQNN, estimator=StatevectorEstimator(), observables=OPERATORS)))
     assert 0 < cost.jobs <= 40
     assert counts(cost) == tuple(cost.jobs * n for n in (1, spy.jobs[0].circuits, spy.jobs[0].shots))
+
+
+def test_each_pass_is_compiled_once_even_for_amplitude_encoding(monkeypatch):
+    qnn, x, compiled = network(SamplerQNN, raw_feature_vector(4)), X.reshape(2, 4), []
+    slopes = finite_differences(lambda weights: qnn.forward(x, weights), START)
+    monkeypatch.setattr(accelerated, "Connection", lambda *given: compiled.append(1) or Connection(*given))
+    for _ in range(3):
+        np.testing.assert_allclose(passes(accelerate(qnn), x)[2], np.moveaxis(slopes, 0, -1), atol=1e-6)
+    assert len(compiled) == 2
 
 
 def test_changes_to_the_network_are_followed():

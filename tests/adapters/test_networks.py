@@ -83,6 +83,7 @@ def test_a_vqc_predicts_its_third_class(options, caplog):
         watch(vqc, CORNERS, np.array(["a", "b", "c"]), ZEROS)
     assert vqc.predict(CORNERS).tolist() == ["a", "b", "c"]
     assert "all 3 classes" in caplog.text
+    assert "output_shape=3" in caplog.text
 
 
 def test_a_vqc_keeps_the_interpret_it_was_given():

@@ -2,6 +2,7 @@ import copy
 import io
 import pickle
 import pickletools
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,18 +10,23 @@ import torch
 from qiskit.circuit import QuantumCircuit
 from qiskit.primitives import StatevectorSampler
 from qiskit.quantum_info import SparsePauliOp
+from qiskit.transpiler import generate_preset_pass_manager
 from qiskit_aer.primitives import EstimatorV2
 from qiskit_ibm_runtime import Estimator as RuntimeEstimator
+from qiskit_ibm_runtime.fake_provider import FakeManilaV2
+from qiskit_machine_learning.circuit.library import raw_feature_vector
 from qiskit_machine_learning.connectors import TorchConnector
 from qiskit_machine_learning.neural_networks import EstimatorQNN, SamplerQNN
 from torch.autograd import gradcheck
 from torch.func import functional_call
 
 from qiskit_wsbd import Budget, Cost, accelerate
+from qiskit_wsbd.primitives import Estimator
 from qiskit_wsbd.torch import BudgetExhausted, QuantumLayer
-from tests.adapters.toys import LOAD, START, TURN, X, network, parity, placing
+from tests.adapters.toys import LOAD, START, TURN, X, network, parity, placing, rotations
 from tests.models import random_circuit
 from tests.spies import ExactSpySampler, SpyEstimator, SpySampler, counts
+from tests.wide import chain
 
 OPERATORS = [SparsePauliOp(["ZI", "XY"], [1, 0.5]), SparsePauliOp("IX")]
 
@@ -31,6 +37,11 @@ def passes(layer, x=X, by_inputs=True):
     outputs = layer(x)
     loss = (outputs.flatten() - torch.linspace(-1, 1, outputs.numel())).square().sum()
     return outputs, *torch.autograd.grad(loss, [layer.weight, *[x] * by_inputs])
+
+
+def wide_network(width, **options):
+    each = [SparsePauliOp.from_sparse_list([("Z", [qubit], 1)], width) for qubit in range(width)]
+    return network(EstimatorQNN, rotations("x", width), chain(width, 1), observables=each, **options)
 
 
 def check_gradients(layer, x):
@@ -81,6 +92,43 @@ def test_outputs_have_the_type_of_the_weights_and_the_shape_of_the_batch(dtype):
         torch.testing.assert_close(layer(x), expected)
     assert [part.dtype for part in passes(layer)] == [dtype] * 3
     assert [part.shape for part in passes(layer, X[:0])] == [(0, 2, 2), (4,), (0, 2)]
+
+
+@pytest.mark.parametrize("scale", [0.01, 30])
+def test_amplitude_encoding_has_exact_derivatives_by_its_inputs(scale):
+    build = partial(network, EstimatorQNN, raw_feature_vector(4), observables=OPERATORS, default_precision=0)
+    layer, x = QuantumLayer(build(), START).double(), scale * np.array([[1, -2, 0, 0.5], [0, 0, 1, 0]])
+    sent = QuantumLayer(build(estimator=(spy := SpyEstimator())), START).double()
+    torch.testing.assert_close(passes(sent, x), passes(layer, x))
+    assert counts(sent.cost) == spy.counted() == counts(layer.cost) == (2, 2 * 2 * (2 + 2 * 8), 0)
+    check_gradients(layer, torch.tensor(x))
+
+
+def test_a_wide_shallow_circuit_has_derivatives_and_shares_their_circuits():
+    qnn = wide_network(30, input_gradients=True)
+    x, weights = np.random.default_rng(0).random((2, 30)), np.linspace(0, 3, qnn.num_weights)
+    layer = QuantumLayer(qnn, torch.tensor(weights))
+    outputs, *gradients = passes(layer, x)
+    assert layer.cost.circuits < 2 * qnn.num_weights
+    slopes = 2 * (outputs.detach() - torch.linspace(-1, 1, outputs.numel()).view(2, -1)).numpy()
+    by_input, by_weight = accelerate(qnn).backward(x, weights)
+    np.testing.assert_allclose(gradients[0], np.einsum("so,sow->w", slopes, by_weight), atol=1e-9)
+    np.testing.assert_allclose(gradients[1], np.einsum("so,soi->si", slopes, by_input), atol=1e-9)
+    move = 1e-6 * np.cos(np.arange(qnn.num_weights))
+    change = qnn.forward(x, weights + move) - qnn.forward(x, weights - move)
+    np.testing.assert_allclose(by_weight @ move * 2, change, atol=1e-12)
+
+
+def test_a_backend_s_noise_is_in_both_passes():
+    circuit = generate_preset_pass_manager(1, FakeManilaV2(), initial_layout=[3, 4]).run(LOAD.compose(TURN))
+    observables = [operator.apply_layout(circuit.layout) for operator in OPERATORS]
+    options = {"observables": observables, "default_precision": 0, "input_gradients": True}
+    qnn = network(EstimatorQNN, LOAD, TURN, circuit, estimator=Estimator(FakeManilaV2()), **options)
+    expected = passes(TorchConnector(qnn, [1, 2]), X[0])
+    torch.testing.assert_close(passes(QuantumLayer(qnn, [1, 2]), X[0]), expected)
+    torch.testing.assert_close(passes(TorchConnector(accelerate(qnn), [1, 2]), X[0]), expected)
+    ideal = QuantumLayer(network(EstimatorQNN, LOAD, TURN, observables=OPERATORS), [1, 2])
+    assert (passes(ideal, X[0])[0] - expected[0]).abs().max() > 0.01
 
 
 def test_a_network_may_lack_inputs_or_weights():
