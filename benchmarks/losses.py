@@ -109,13 +109,17 @@ def weighted(quick: bool) -> str:
     sizes = [(2, 30, None)] if quick else [(4, 100, None), (4, 455, 1024), (8, 455, None), (8, 455, 1024)]
     rows = []
     for qubits, samples, shots in sizes:
-        plain, *others = (best(fit, 0 if quick else 1.5) for fit in _fits(qubits, samples, shots))
-        rows.append([qubits, samples, shots or "exact", duration(plain), *(ratio(t / plain) for t in others)])
+        ways = fits(qubits, samples, shots)
+        plain, *others = (best(fit, 0 if quick else 1.5) for fit in ways)
+        steps = [getattr(found := fit(), "fit_result", found).nit for fit in ways]
+        times = [duration(plain), *(ratio(seconds / plain) for seconds in others)]
+        cells = [f"{time} ({count})" for time, count in zip(times, steps, strict=True)]
+        rows.append([qubits, samples, shots or "exact", *cells])
     header = ["Qubits", "Samples", "Shots", "Plain `VQC`", "`VQC` with a weighted `Loss`"]
     return table([*header, "`Problem` with `sample_weight`", "`Problem` with a function"], rows)
 
 
-def _fits(qubits: int, samples: int, shots: int | None) -> list[Callable[[], Any]]:
+def fits(qubits: int, samples: int, shots: int | None) -> list[Callable[[], Any]]:
     """A plain fit, and the same class-weighted one in three ways."""
     split = as_angles(*load_breast_cancer(return_X_y=True), qubits, span=1)
     X, y = split[0][:samples], split[2][:samples]

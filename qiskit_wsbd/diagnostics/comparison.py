@@ -86,9 +86,7 @@ class Comparison:
 
     def _table(self) -> list[list[str]]:
         found = {name: quartiles(runs) for name, runs in self.losses.items()}
-        # Four digits of the progress that was made, since a molecule's energy is mostly a constant.
-        progress = np.ptp(np.nan_to_num([median for _, median, _ in found.values()], posinf=0)) or 1
-        digits = max(3 - math.floor(math.log10(progress)), 0)
+        digits = _digits(np.array([median for _, median, _ in found.values()]))
         rows = [["", *(f"At {_amount(self.costs[place])}" for place in _COLUMNS), "Spent"]]
         for name, three in found.items():
             columns = three[:, _COLUMNS].T
@@ -223,6 +221,14 @@ def _starts(x0: Any, seeds: int, size: int) -> np.ndarray:
     if np.shape(x0) not in ((size,), (seeds, size)):
         raise ValueError(f"x0 has shape {np.shape(x0)}. Give {size} values, or {seeds} rows of them.")
     return np.array([checks.start(row) for row in np.broadcast_to(x0, (seeds, size))])
+
+
+def _digits(medians: np.ndarray) -> int:
+    """The decimals that show the progress, whatever constant the loss holds, and tell the ends apart."""
+    medians = np.nan_to_num(medians, posinf=0)
+    progress = np.ptp(medians) or 1
+    gap = np.diff(np.unique(medians[:, -1])).min(initial=progress)
+    return max(1 - math.floor(math.log10(np.clip(gap, progress / 1e5, progress / 100))), 0)
 
 
 def _amount(cost: float) -> str:

@@ -11,8 +11,9 @@ from qiskit_machine_learning.utils.loss_functions import L1Loss, L2Loss
 from scipy.optimize import approx_fprime, minimize
 from scipy.sparse import csr_array
 
-from qiskit_wsbd import WSBD, Budget, Layerwise, Problem
+from qiskit_wsbd import WSBD, Budget, Layerwise, Problem, accelerate
 from qiskit_wsbd.diagnostics import check_model, loss_landscape
+from qiskit_wsbd.primitives import Sampler
 from qiskit_wsbd.problems.objective import CircuitObjective
 from tests.adapters.toys import ANSATZ, LOAD, START, network, parity, rotations
 from tests.problems.asking import loss_and_gradient
@@ -125,6 +126,26 @@ def test_cost_is_what_the_primitive_ran_and_weightless_samples_are_not_run():
     result = WSBD(budget=Budget(circuits=400), seed=0).minimize(problem, START)
     assert counts(problem.cost) == spy.counted()
     assert result.cost.circuits == problem.cost.circuits - 7 <= 400
+
+
+@pytest.mark.parametrize("convert", [accelerate, lambda qnn: qnn])
+def test_on_the_built_in_primitives(convert):
+    exact = Problem(SAMPLING, X, CLASSES, loss=log_loss)
+    noisy = Problem(convert(sampling(sampler=Sampler(seed=0))), X, CLASSES, loss=log_loss)
+    assert 0 < abs(noisy(START) - exact(START)) < 0.1
+    result = WSBD(budget=Budget(jobs=20), seed=0).minimize(noisy, START)
+    assert (result.route, exact(result.x) < 0.7 * exact(START)) == ("built-in simulator", True)
+
+
+def test_a_wide_shallow_network():
+    width, rng = 40, np.random.default_rng(0)
+    observables = [SparsePauliOp.from_sparse_list([("Z", [q], 1)], width) for q in (0, 20, 39)]
+    qnn = network(EstimatorQNN, rotations("x", width), rotations("w", width), observables=observables)
+    features, wanted = rng.uniform(0, 3, (6, width)), rng.uniform(0, 1, width)
+    targets = np.cos(features + wanted)[:, [0, 20, 39]]
+    problem = Problem(qnn, features, targets, loss=lambda o, y: (np.cosh(o - y) - 1).sum(axis=1))
+    found = WSBD(seed=0).minimize(problem, np.zeros(width)).x
+    np.testing.assert_allclose(found[[0, 20, 39]], wanted[[0, 20, 39]], atol=1e-2)
 
 
 def test_a_function_costs_the_circuits_of_the_stock_loss():
