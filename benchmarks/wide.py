@@ -52,10 +52,13 @@ def heavy_hex(distance: int) -> Edges:
     return list(CouplingMap.from_heavy_hex(distance, bidirectional=False))
 
 
-def ising(edges: Edges, layers: int, entangler: str, field: float) -> tuple[CircuitProblem, CircuitProblem]:
-    """−ΣZZ − field·ΣX on `edges`, with layers of RY and of `entangler` along the same edges."""
+def ising(
+    edges: Edges, layers: int, entangler: str, field: float, hopping: float = 0.0
+) -> tuple[CircuitProblem, CircuitProblem]:
+    """−ΣZZ − field·ΣX − hopping·Σ(XX + YY) on `edges`, and layers of RY with `entangler` along them."""
     qubits = max(map(max, edges)) + 1
     terms = [("ZZ", edge, -1) for edge in edges] + [("X", [qubit], -field) for qubit in range(qubits)]
+    terms += [(pauli, edge, -hopping) for pauli in ("XX", "YY") for edge in edges if hopping]
     ansatz = n_local(qubits, "ry", entangler, edges, reps=layers)
     return energy(ansatz, SparsePauliOp.from_sparse_list(terms, qubits))
 
@@ -152,7 +155,8 @@ _CHAINS, _HEXES = [chain(n) for n in (20, 50, 100)], [heavy_hex(d) for d in (3, 
 FAMILIES = [
     _family("chain", "Chain, two CZ layers", _CHAINS, 2, "cz", 1.0),
     _family("hex", "Heavy hex, one CZ layer", _HEXES, 1, "cz", 1.5),
-    _family("cx", "Chain, one CX layer", _CHAINS[::2], 1, "cx", 1.0, held_out=True),
+    _family("cx", "Chain, one CX layer", _CHAINS[::2], 1, "cx", 1.0),
+    _family("xxz", "XXZ chain, two CZ layers", _CHAINS[::2], 2, "cz", 0.5, 0.5, held_out=True),
     _family("near", "Heavy hex, good start", _HEXES[::2], 1, "cz", 1.5, group="good"),
 ]
 TASKS = {task.name: task for family in FAMILIES for task in family}

@@ -61,6 +61,8 @@ class NoisyStep:
             phase = tuning.near_shift * min(jobs.first_seconds / pooled.effort.sum(), 1) ** (1 / 10)
         else:
             each = self._growth(probe.index) * jobs.first_seconds / len(active)
+            if probe.info.cones and state.verdict == FAR:
+                each *= tuning.shared_job
             efforts, order = np.full(len(active), each), 2
             phase = tuning.wide_shift * (1 + state.annealing.sweeps / tuning.memory) ** (-1 / 6)
         found = jobs.measure(state.sampling, probe, efforts, phase, order)

@@ -32,6 +32,9 @@ class Tuning:
     relaxation: float = 1.25  # the length of a step, in units of the damped Newton step
     momentum: float = 0.3  # the share of a parameter's last move that its next one keeps
     coupling: float = 0.025  # the damping for each parameter that moves at the same time
+    shared_job: float = (
+        0.3  # where shifts share circuits they have little noise, and a job is this much smaller
+    )
     temperature: float = 85.0  # the first temperature of an energy, times its parameters
     data_temperature: float = 2.5  # that of a data set, times √parameters
     cooling: float = 1.5  # an energy's temperature falls with the sweeps to this power

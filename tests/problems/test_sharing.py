@@ -16,7 +16,7 @@ from qiskit_aer.primitives import EstimatorV2
 from qiskit_algorithms import SamplingVQE
 from qiskit_algorithms.optimizers import GradientDescent
 
-from qiskit_wsbd import WSBD, Budget, Energy, Layerwise
+from qiskit_wsbd import WSBD, Budget, Energy, Layerwise, Prices
 from qiskit_wsbd.circuits.readout import Observables
 from qiskit_wsbd.problems.base import Request
 from qiskit_wsbd.problems.losses import Squared
@@ -202,3 +202,22 @@ def test_layerwise_shares_circuits_in_every_stage(estimator):
     result = Layerwise(seed=0, maxiter=5, epochs=5).minimize(energy, start(20))
     assert result.fun < -8
     assert np.diff([record.cost.circuits for record in result.history]).max() <= CHAIN_CIRCUITS
+
+
+def test_the_default_gains_as_much_a_qubit_at_100_qubits_as_at_20():
+    def reached(n, seed):
+        ansatz, operator = chain(n), ising(line(n))
+        optimizer = WSBD(budget=Budget(qpu_seconds=40), shots=1000, prices=Prices(min_shots=64), seed=seed)
+        exact = Energy(ansatz, operator)
+        return exact(optimizer.minimize(exact, start(2 * n, seed)).x) / n
+
+    narrow, wide = (np.mean([reached(n, seed) for seed in range(3)]) for n in (20, 100))
+    assert wide < narrow + 0.02 < -1.05
+
+
+def test_a_wide_fit_resumes_bit_for_bit(tmp_path):
+    energy, options = Energy(chain(30), ising(line(30)), shots=200), {"seed": 0, "freeze_fraction": 0.5}
+    whole = WSBD(maxiter=8, **options).minimize(energy, start(60))
+    for steps in (4, 8):
+        resumed = WSBD(maxiter=steps, checkpoint=tmp_path / "fit.npz", **options).minimize(energy, start(60))
+    assert resumed.x.tolist() == whole.x.tolist()
