@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable, Iterator
+from time import process_time
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,9 @@ from qiskit_aer.primitives import EstimatorV2, SamplerV2
 from qiskit_wsbd.primitives import Estimator, Sampler
 
 from ..pages import RESULTS, publish, table
-from .timing import duration, once, ratio
+from .timing import duration, ratio
 
-# The rows in a batch, by qubits. Peers are timed on as many, the reference on an eighth: its time is linear.
+# The rows in a batch, by qubits. The reference primitives, whose time is linear in them, get an eighth.
 BATCHES = {4: 256, 8: 256, 12: 64, 16: 16}
 # Aer's fastest setting for batches, which is not its default.
 RUNTIME_BINDING = {"backend_options": {"runtime_parameter_bind_enable": True}}
@@ -47,7 +48,7 @@ def row(name: str, circuit: QuantumCircuit, observable: list[Any], case: str, se
 
     def time(make: Callable[[], Any], rows: int) -> float:
         primitive, times = make(), []
-        while len(times) < 2 or sum(times) < seconds:
+        while len(times) < 3 or sum(times) < seconds:
             values = rng.uniform(0, 2, (rows, circuit.num_parameters))
             pubs = [(circuit, *observable, values)]
             if case == "a PUB a row":
@@ -56,7 +57,9 @@ def row(name: str, circuit: QuantumCircuit, observable: list[Any], case: str, se
                 pubs = [(circuit.assign_parameters(values[0]), *observable)]
             elif case == "first call":
                 primitive = make()
-            times.append(once(lambda: primitive.run(pubs).result()))  # noqa: B023 - called at once
+            began = process_time()
+            primitive.run(pubs).result()
+            times.append(process_time() - began)
         return min(times) / rows
 
     ours, on_aer = time(own, count), time(aer, count)

@@ -18,10 +18,10 @@ from qiskit.providers import BackendV2
 
 from .. import checks
 from .backends import StoredBackend
+from .cache import Cache
 from .expectations import estimate
 from .job import FinishedJob
 from .samples import sample
-from .templates import Cache
 
 __all__ = ["Estimator", "Sampler"]
 

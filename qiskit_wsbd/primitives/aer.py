@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 from qiskit.circuit import CircuitInstruction, ClassicalRegister, Gate, QuantumCircuit
 from qiskit.circuit.library import HGate, SXGate, UnitaryGate
-from qiskit.quantum_info import Operator, SparsePauliOp
+from qiskit.quantum_info import Operator, PauliList, SparsePauliOp
 
 from ..circuits.inlining import flatten
+from ..circuits.lowering import split_final_measurements
 from ..circuits.readout import Observables
 from ..simulator.density import DeviceNoise
 from ..simulator.reading import group_weights
@@ -47,24 +48,16 @@ def expectations(
 ) -> tuple[np.ndarray, int]:
     """The means and their variances as (2, rows, outputs), and the shots that were taken."""
     found = np.zeros((2, len(rows.values), readout.size))
-    for row, bound in enumerate(_bound(rows)):
-        circuit = _unmeasured(bound)
-        read = np.flatnonzero((readout.paulis.x | readout.paulis.z).any(axis=0)).tolist()
-        used = sorted({*used_qubits(circuit), *read}) or [0]
+    for row, circuit in enumerate(_bound(rows)):
+        # Qiskit's `remove_final_measurements` would also take one that a later condition reads.
+        if "store" not in circuit.count_ops():
+            circuit.data = split_final_measurements(list(circuit.data))[0]
         if noise or needs_shots(circuit):
             shots = shots or SHOTS
         if shots:
             found[:, row] = _sampled(circuit, readout, shots, noise, rng)
-            continue
-        for output, operator in enumerate(readout.operators):
-            paulis = type(operator.paulis).from_symplectic(
-                operator.paulis.z[:, used], operator.paulis.x[:, used]
-            )
-            circuit.save_expectation_value(SparsePauliOp(paulis, operator.coeffs), used, label=str(output))
-        data = _run(
-            circuit, None, shots=1, method="density_matrix" if "reset" in circuit.count_ops() else "automatic"
-        )
-        found[0, row] = [data[str(output)] for output in range(readout.size)]
+        else:
+            found[0, row] = _exact(circuit, readout)
     return found, shots
 
 
@@ -79,6 +72,18 @@ def outcomes(
             circuit.data = [step for step in circuit.data if not skipped.issuperset(step.qubits)]
         found[row] = _memory(circuit, shots, noise, rng)
     return found
+
+
+def _exact(circuit: QuantumCircuit, readout: Observables) -> list[float]:
+    """The means. Operators are cut to the qubits in use, so that Aer leaves out the others."""
+    read = np.flatnonzero((readout.paulis.x | readout.paulis.z).any(axis=0)).tolist()
+    used = sorted({*used_qubits(circuit), *read}) or [0]
+    for output, operator in enumerate(readout.operators):
+        paulis = PauliList.from_symplectic(operator.paulis.z[:, used], operator.paulis.x[:, used])
+        circuit.save_expectation_value(SparsePauliOp(paulis, operator.coeffs), used, label=str(output))
+    method = "density_matrix" if "reset" in circuit.count_ops() else "automatic"
+    data = _run(circuit, None, shots=1, method=method)
+    return [data[str(output)] for output in range(readout.size)]
 
 
 def _sampled(
@@ -130,19 +135,6 @@ def _run(circuit: QuantumCircuit, noise_model: Any, **options: Any) -> dict[str,
 
 def _bound(rows: Rows) -> Iterator[QuantumCircuit]:
     return (in_aer_gates(rows.circuit.assign_parameters(values)) for values in rows.values)
-
-
-def _unmeasured(circuit: QuantumCircuit) -> QuantumCircuit:
-    """Qiskit's `remove_final_measurements` would also take one that a later condition reads."""
-    kept = []
-    later: set[Any] = set()
-    for step in reversed(circuit.data):
-        bits = {*step.qubits, *(circuit.clbits if step.name == "store" else step.clbits)}
-        if step.name != "barrier" and not (step.name in ("measure", "delay") and later.isdisjoint(bits)):
-            kept.append(step)
-            later |= bits
-    circuit.data = kept[::-1]
-    return circuit
 
 
 def _needs_matrix(step: CircuitInstruction) -> bool:

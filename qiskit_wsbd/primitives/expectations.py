@@ -13,7 +13,8 @@ from qiskit.quantum_info import SparseObservable, SparsePauliOp
 
 from ..circuits.readout import Observables
 from . import aer
-from .templates import NO_SLOTS, Cache, Rows
+from .cache import Cache
+from .templates import NO_SLOTS, Rows
 
 # Rows that each have observables of their own share a compilation, for about this many exact values.
 _SHARED_OBSERVABLES = 32

@@ -13,7 +13,8 @@ from ..circuits.readout import Classes
 from ..simulator import Engine
 from ..simulator.density import DeviceNoise
 from . import aer
-from .templates import NO_SLOTS, Cache, Rows
+from .cache import Cache
+from .templates import NO_SLOTS, Rows
 
 # The simulator keeps a count for every outcome, which beyond this many bits costs more than Aer's sampling.
 _MOST_BITS = 20

@@ -88,8 +88,8 @@ class PrimitiveRunner(Runner):
                 prices=backend_prices(backend, self._pubs.circuit),
             )
         noise: Any = "shots" if grouped else "other" if backend else "gaussian"
-        if not shots:  # even an "exact" primitive follows one random branch of a reset or a measurement
-            noise = "other" if circuit.branches else "none"
+        if not shots:  # another "exact" primitive follows one random branch of a reset or a measurement
+            noise = "other" if circuit.branches and not own else "none"
         elif tariff.noise_factors > 1:  # zero-noise extrapolation fits each observable by itself
             noise = "other"
         billed, least = is_device(primitive), tariff.least_shots(shots or 1)

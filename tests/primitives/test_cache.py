@@ -10,7 +10,7 @@ from qiskit.circuit.library import PauliEvolutionGate, StatePreparation, efficie
 from qiskit.quantum_info import SparsePauliOp, Statevector, random_statevector, random_unitary
 from qiskit_machine_learning.circuit.library import raw_feature_vector
 
-from qiskit_wsbd.primitives import Estimator, Sampler, templates
+from qiskit_wsbd.primitives import Estimator, Sampler, cache
 
 OBSERVABLE = SparsePauliOp(["IIZX", "IIYZ", "XIIZ", "ZYXI", "IIXI"], [1, 2, 3, 4, 5])
 A, B = Parameter("a"), Parameter("b")
@@ -18,8 +18,8 @@ A, B = Parameter("a"), Parameter("b")
 
 @pytest.fixture
 def compilations(monkeypatch):
-    made, original = [], templates.simulator_for
-    monkeypatch.setattr(templates, "simulator_for", lambda *a, **k: made.append(a) or original(*a, **k))
+    made, original = [], cache.simulator_for
+    monkeypatch.setattr(cache, "simulator_for", lambda *a, **k: made.append(a) or original(*a, **k))
     return made
 
 
@@ -122,7 +122,7 @@ def test_a_circuit_is_compiled_once_however_it_is_copied_or_bound(compilations):
 
 
 def test_the_cache_drops_what_was_used_least_recently(compilations, monkeypatch):
-    monkeypatch.setattr(templates, "_ROOM", 6)
+    monkeypatch.setattr(cache, "_ROOM", 6)
     estimator = Estimator()
     for reps in (0, 1, 0, 2, 0, 3, 0, 1):
         check(estimator, efficient_su2(4, reps=reps))

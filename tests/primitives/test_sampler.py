@@ -86,6 +86,11 @@ def test_circuits_that_measure_nothing():
         assert not run(QuantumCircuit(1)).data.keys()
 
 
+def test_an_empty_batch_gives_an_empty_result():
+    circuit = efficient_su2(2, reps=0).measure_all(inplace=False)
+    assert run((circuit, np.empty((0, 4))), shots=5).data.meas.array.shape == (0, 5, 1)
+
+
 def test_shots_come_from_the_pub_then_the_call_then_the_default():
     circuit, sampler = QuantumCircuit(1, 1, metadata={"tag": 1}), Sampler(default_shots=7)
     results = *sampler.run([(circuit, None, 3), circuit], shots=5).result(), *sampler.run([circuit]).result()
