@@ -110,7 +110,8 @@ class CompiledModel:
     @property
     def shift_tariff(self) -> Tariff:
         """What prices the rows of a derivative."""
-        return (self.shared if self.shared and self.runner.capabilities.sends_jobs else self).runner.tariff
+        in_parts = self.shared and not self._by_adjoint(self.runner.capabilities.shots)
+        return self.shared.runner.tariff if self.shared and in_parts else self.runner.tariff
 
     def rows(self, slots: np.ndarray) -> int:
         """The shifted rows that a sample takes for the derivatives by `slots`."""

@@ -15,6 +15,7 @@ from qiskit_aer import AerSimulator
 from qiskit_aer.primitives import EstimatorV2
 from qiskit_algorithms import SamplingVQE
 from qiskit_algorithms.optimizers import GradientDescent
+from qiskit_ibm_runtime import EstimatorV2 as RuntimeEstimator
 
 from qiskit_wsbd import WSBD, Budget, Energy, Layerwise, Prices
 from qiskit_wsbd.circuits.readout import Observables
@@ -221,3 +222,12 @@ def test_a_wide_fit_resumes_bit_for_bit(tmp_path):
     for steps in (4, 8):
         resumed = WSBD(maxiter=steps, checkpoint=tmp_path / "fit.npz", **options).minimize(energy, start(60))
     assert resumed.x.tolist() == whole.x.tolist()
+
+
+def test_a_dry_run_prices_the_bases_of_the_parts_that_are_sent():
+    backend = GenericBackendV2(12, ["cz", "sx", "x", "rz"], coupling_map=CouplingMap.from_line(12), seed=0)
+    manager = generate_preset_pass_manager(1, backend, seed_transpiler=0)
+    energy = Energy(chain(12), ising(line(12)), RuntimeEstimator(backend), pass_manager=manager)
+    objective = CircuitObjective.of(energy.problem)
+    estimate = WSBD(GradientDescent(), maxiter=1).estimate(energy)
+    assert estimate.first_step.circuits == objective.price(full(objective)).circuits == CHAIN_CIRCUITS
