@@ -47,6 +47,11 @@ def loss_and_targets(loss: Any, y: Any, samples: int, readout: Readout) -> tuple
             return ours, targets
     else:
         function, targets = _as_given(loss, y, samples)
+        try:  # on a few samples first, since outputs of shape (n, 1) and a y of (n,) broadcast to (n, n)
+            function(trial_outputs(readout, len(few := targets[:5])), few)
+        except Exception as error:  # any other may only mean that it needs the whole data set
+            if isinstance(error, data.DataError):
+                raise
     if (own := own_loss(function, targets, readout)) is None:
         function(trial_outputs(readout, samples), targets)  # so that an error in it shows
         raise ValueError(
@@ -109,7 +114,7 @@ class _OnLabels:
         values = np.asarray(self.function(outputs, y))
         if values.shape not in ((count,), (count, 1)) or values.dtype.kind not in "biuf":
             given = f"outputs of shape {outputs.shape}" + ("" if y is None else f" and y of shape {y.shape}")
-            raise ValueError(
+            raise data.DataError(
                 f"The loss gave {values.dtype} values of shape {values.shape} for {given}. Return one real "
                 "number for each sample, not their mean. A single output is outputs[:, 0]."
             )

@@ -142,7 +142,7 @@ def compare(
                 bar.update()
     # Keep one cost at which nobody has moved yet.
     moved = np.any([(found != found[:, :1]).any(axis=0) for found in losses.values()], axis=0)
-    first = min(int(moved.argmax()) - 1 if moved.any() else len(costs), len(costs) + _COLUMNS[0])
+    first = np.clip(np.append(moved, True).argmax() - 1, 0, len(costs) + _COLUMNS[0]).item()
     losses = {name: found[:, first:] for name, found in losses.items()}
     return Comparison(unit=unit, costs=costs[first:], losses=losses, x=ends, spent=spent)
 

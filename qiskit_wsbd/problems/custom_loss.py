@@ -59,7 +59,8 @@ class CustomLoss(Loss):
         alone = [self.value(self._trial[[row]], self.targets[[row]])[0] for row in rows]
         together = self.value(self._trial[rows], self.targets[rows])
         whole = self.value(self._trial, self.targets)[rows]
-        return np.allclose(np.array([alone, together]), whole, rtol=1e-9, atol=0, equal_nan=True)
+        rounding = 1e-12 * np.abs(whole[np.isfinite(whole)]).max(initial=0)
+        return np.allclose(np.array([alone, together]), whole, rtol=1e-9, atol=rounding, equal_nan=True)
 
     @cached_property
     def flat(self) -> bool:  # type: ignore[override]

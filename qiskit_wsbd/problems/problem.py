@@ -80,7 +80,10 @@ class CircuitProblem:
         return alike_order(self.features, self.loss.labels(self.targets))
 
     def weighted(self, weights: np.ndarray) -> CircuitProblem:
-        """The problem of the weighted mean, as `np.average` takes it. Samples of weight 0 are never run."""
+        """The problem of the weighted mean, as `np.average` takes it. Samples of weight 0 are never run.
+
+        A `Linear` loss's offset is already a mean, so weights come before `linearised`.
+        """
         kept = weights > 0
         column, targets = (weights[kept] / weights[kept].mean())[:, None], self.targets[kept]
         if self.loss.linear:

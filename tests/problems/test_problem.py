@@ -217,7 +217,7 @@ def test_data_as_users_hold_it(loss):
         ({"loss": "squared"}, ValueError, "Did you mean 'squared_error'"),
         ({"loss": L2Loss}, TypeError, "an instance"),
         ({"loss": "cross_entropy"}, ValueError, "one output"),
-        ({"loss": lambda o, y: (o - y) ** 2}, ValueError, r"shape \(8, 8\).*outputs\[:, 0\]"),
+        ({"loss": lambda o, y: (o - y) ** 2}, ValueError, r"shape \(5, 5\).*outputs\[:, 0\]"),
         ({"loss": lambda o, y: np.mean((o[:, 0] - y) ** 2)}, ValueError, "not their mean"),
         ({"loss": lambda o, y: o[:, 0] - o.mean()}, ValueError, "that sample alone"),
         ({"loss": lambda o, y: o[:, 3]}, IndexError, "index 3"),
