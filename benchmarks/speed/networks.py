@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
-import os
 from functools import partial
 from typing import Any
 
@@ -12,9 +10,9 @@ from qiskit.quantum_info import SparsePauliOp
 
 from qiskit_wsbd import accelerate
 
-from ..pages import RESULTS, publish, table
+from ..pages import table
 from . import models
-from .timing import best, duration, in_new_process, once, ratio
+from .timing import best, duration, once, ratio, run_page
 
 # Qubits, layers and samples.
 _PREDICTIONS = [(4, 2, 900), (8, 3, 1), (8, 3, 900), (12, 4, 200)]
@@ -106,18 +104,5 @@ def _qnode(qubits: int, layers: int, observables: list[Any], device: str, **opti
     return qml.QNode(circuit, qml.device(device, wires=qubits), **options)
 
 
-def main() -> None:
-    """The command line."""
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.speed.networks", description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="a tiny run, which writes no file")
-    quick = parser.parse_args().quick
-    os.environ.update({f"{pool}_NUM_THREADS": "1" for pool in ("OMP", "OPENBLAS", "NUMBA", "RAYON")})
-    for part in (prediction, layer):
-        text = part(True) if quick else in_new_process(part, False)
-        print(f"### {part.__name__}\n\n{text}\n", flush=True)
-        if not quick:
-            publish(RESULTS / "networks.md", part.__name__, text)
-
-
 if __name__ == "__main__":
-    main()
+    run_page("networks", __doc__, prediction, layer)

@@ -98,28 +98,21 @@ class Propagation:
             planned = by_slot[:, np.searchsorted(slots, plan.slots)]
             by_weight[some] = plan.chain(planned, angles.slopes(plan, weights, samples)).swapaxes(1, 2)
             if by_inputs:  # each output of a sample goes through the chain rule as a sample of its own
-                entered = np.concatenate(
-                    by_slot[:, np.searchsorted(slots, angles.input_slots)].swapaxes(1, 2)
-                )
-                chained = angles.chain_inputs(entered, weights, np.repeat(samples, outputs, axis=0))
+                entered = by_slot[:, np.searchsorted(slots, angles.input_slots)].swapaxes(1, 2)
+                chained = angles.chain_inputs(np.concatenate(entered), weights, samples.repeat(outputs, 0))
                 by_feature[some] = chained.reshape(by_feature[some].shape)
         return by_feature, by_weight
 
     def _plan(self, active: np.ndarray, by_inputs: bool) -> tuple[ShiftPlan, np.ndarray]:
         """The plan for the `active` weights, and all the slots to shift, ascending."""
-        key, angles = (
-            (active.tobytes(), by_inputs),
-            self.model.angles,
-        )  # a window keeps one set for many steps
+        key = active.tobytes(), by_inputs  # a window keeps the same set for many steps
         if self._last_plan is None or self._last_plan[0] != key:
+            plan = self.model.angles.plan(active, self._links)
+            slots = np.sort(plan.slots)
             if by_inputs:
                 self.check_inputs()
-            plan = angles.plan(active, self._links)
-            self._last_plan = (
-                key,
-                plan,
-                np.union1d(plan.slots, angles.input_slots[: None if by_inputs else 0]),
-            )
+                slots = np.union1d(slots, self.model.angles.input_slots)
+            self._last_plan = key, plan, slots
         return self._last_plan[1:]
 
     def _admitted(
@@ -154,12 +147,11 @@ def _with_amplitudes(runner: Runner, angles: np.ndarray, slots: np.ndarray, shot
     shape = len(angles), 2, len(slots)
     offsets, factors = np.full(shape, sides * np.pi / 2), np.full(shape, sides / 2)
     for state in (gate.preparation for gate in runner.circuit.gates if gate.preparation):
-        v, columns = (
-            state.constant + angles[:, state.slots] @ state.slopes,
-            np.searchsorted(slots, state.slots),
-        )
+        v = state.constant + angles[:, state.slots] @ state.slopes
+        columns = np.searchsorted(slots, state.slots)
         squared = np.sum(np.abs(v) ** 2, axis=1, keepdims=True)
         h = np.sqrt(squared / abs(state.slopes).power(2).sum(axis=1)) / 2
+        # |v±|² / |v|² = 1.25 ± growth
         growth = 2 * h * (v.conj() @ state.slopes.T).real / squared
         offsets[:, :, columns] = sides * h[:, None]
         factors[:, :, columns] = (sides * 1.25 + growth[:, None]) / (2 * h[:, None])

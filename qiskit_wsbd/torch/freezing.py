@@ -75,9 +75,8 @@ class Freezing(torch.optim.Optimizer):
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Take the optimizer's step on all but the frozen weights. At the end of a window, draw anew."""
-        held = [
-            entry for pair in zip(self._layers, self._states, strict=False) for entry in self._frozen(*pair)
-        ]
+        pairs = zip(self._layers, self._states, strict=False)  # no states are left after `release`
+        held = [entry for pair in pairs for entry in self._frozen(*pair)]
 
         @torch.no_grad()
         def restore() -> None:
@@ -113,18 +112,20 @@ class Freezing(torch.optim.Optimizer):
 
     def state_dict(self) -> dict[str, Any]:
         """The wrapped optimizer's state, and under "freezing" that of the schedules, as plain values."""
-        layers = [
-            {name: np.asarray(value).tolist() for name, value in asdict(s).items()} for s in self._states
-        ]
-        random = {"random": self._rng.bit_generator.state}
-        return self.optimizer.state_dict() | {"freezing": {"layers": layers, **random}}
+        stored = {"layers": list(map(_stored, self._states)), "random": self._rng.bit_generator.state}
+        return self.optimizer.state_dict() | {"freezing": stored}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Go on from `state_dict()`, or from the state of an optimizer that was not wrapped."""
+        stored = state_dict.get("freezing")
+        states = list(map(_restored, stored["layers"])) if stored else []
+        found, sizes = [len(state.age) for state in states], [len(each.weight) for each in self._layers]
+        if found and found != sizes:
+            raise ValueError(f"The state is for quantum layers of {found} weights, but these have {sizes}.")
         self.optimizer.load_state_dict({key: held for key, held in state_dict.items() if key != "freezing"})
-        if stored := state_dict.get("freezing"):
+        if stored:
             self._rng.bit_generator.state = stored["random"]
-            self._attach(list(map(_restored, stored["layers"])))
+            self._attach(states)
 
     def _attach(self, states: list[freezing.FreezingState]) -> None:
         self._states = states
@@ -141,19 +142,17 @@ class Freezing(torch.optim.Optimizer):
         return [(tensor, frozen, tensor.detach()[frozen]) for tensor in alike]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            "optimizer": self.optimizer,
-            "layers": self._layers,
-            **self._settings,
-            "state": self.state_dict(),
-        }
+        parts = {"optimizer": self.optimizer, "layers": self._layers}
+        return parts | {"settings": self._settings, "state": self.state_dict()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        settings = {
-            name: held for name, held in state.items() if name not in ("optimizer", "layers", "state")
-        }
-        Freezing.__init__(self, state["optimizer"], torch.nn.ModuleList(state["layers"]), seed=0, **settings)
+        layers = torch.nn.ModuleList(state["layers"])
+        Freezing.__init__(self, state["optimizer"], layers, seed=0, **state["settings"])
         self.load_state_dict(state["state"])
+
+
+def _stored(state: freezing.FreezingState) -> dict[str, Any]:
+    return {name: np.asarray(value).tolist() for name, value in asdict(state).items()}
 
 
 def _restored(stored: dict[str, Any]) -> freezing.FreezingState:

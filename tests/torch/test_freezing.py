@@ -1,6 +1,7 @@
 import copy
 import io
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from qiskit_wsbd.torch import Freezing, QuantumLayer
 from tests.adapters.toys import LOAD, REALS, TURN, X, network
 from tests.spies import SpyEstimator, counts
 
+SAVED = Path(__file__).parents[1] / "training/checkpoint/fixtures/hybrid.pt"
 ANSATZ = real_amplitudes(2, reps=3)
 
 
@@ -148,13 +150,26 @@ def test_training_goes_on_exactly_from_a_saved_state_or_a_copy():
     assert train(*first, 6) == train(*resumed, 6) == train(*copied, 6)
 
 
+def test_a_stored_network_and_optimizer_train_on():
+    """The file stands for those that users hold, so it is never written again. It is from step 3."""
+    net, optimizer = torch.load(SAVED, weights_only=False)
+    assert (net[1].cost.jobs, len(net[1].active)) == (6, 4)
+    active, before = net[1].active, net[1].weight.detach().clone()
+    train(net, optimizer)
+    assert (net[1].weight != before).nonzero().ravel().tolist() == active.tolist()
+    assert optimizer.state[net[1].weight]["step"] == 4
+    assert net[1].active.tolist() != active.tolist()
+
+
 def test_wrong_arguments_are_named():
     net = hybrid()
-    adam = Adam(net.parameters())
+    adam, small = Adam(net.parameters()), QuantumLayer(network(EstimatorQNN))
+    other = Freezing(Adam(small.parameters()), small).state_dict()
     for error, message, attempt in [
         (TypeError, "not a torch optimizer", lambda: Freezing(net, adam)),
         (TypeError, "has no QuantumLayer", lambda: Freezing(adam, net[0])),
         (ValueError, "does not train the layer", lambda: Freezing(adam, hybrid())),
+        (ValueError, r"layers of \[4\] weights", lambda: Freezing(adam, net).load_state_dict(other)),
         (ValueError, "freeze_fraction=1", lambda: Freezing(adam, net, freeze_fraction=1)),
         (ValueError, "Did you mean 'fisher'", lambda: Freezing(adam, net, score="fischer")),
     ]:
