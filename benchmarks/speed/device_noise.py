@@ -56,8 +56,9 @@ def our_step(name, qubits):
     marks = []
     optimizer = descent(4, callback=lambda record: marks.append(time.process_time()))
     if name in FEATURE_MAPS:
-        model = classifier(FEATURE_MAPS[name](qubits), optimizer)
-        result, circuit = model.fit(*data(SAMPLES, qubits)).fit_result, model.circuit
+        feature_map = FEATURE_MAPS[name](qubits)
+        circuit = feature_map.compose(real_amplitudes(qubits))
+        result = classifier(feature_map, optimizer).fit(*data(SAMPLES, qubits)).fit_result
     else:
         circuit = efficient_su2(qubits)
         energy = Energy(circuit, ising(qubits), Estimator(fez()), pass_manager=transpiler(fez()), shots=SHOTS)

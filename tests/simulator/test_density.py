@@ -1,6 +1,7 @@
 """The simulator of device noise agrees with Aer's density matrix."""
 
 import pickle
+import re
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, reduce
 
@@ -19,7 +20,7 @@ from qiskit_ibm_runtime.fake_provider import FakeFez, FakeManilaV2
 
 from qiskit_wsbd.circuits.lowering import lower
 from qiskit_wsbd.circuits.readout import Classes, Observables
-from qiskit_wsbd.simulator.density import DeviceNoise, NoisySimulator, noisy_gates, plan, refusal, simulator
+from qiskit_wsbd.simulator.density import DeviceNoise, NoisySimulator, noisy_gates, plan, simulator
 
 STANDARD = get_standard_gate_name_mapping()
 GATES = ("rz", "sx", "x", "rx", "u", "id", "reset", "cx", "ecr", "cz", "rzz", "rzx")
@@ -57,7 +58,8 @@ def random_circuit(rng, depth):
         ]
         qubits = EDGES[rng.integers(len(EDGES))] if gate.num_qubits == 2 else [int(rng.integers(4))]
         circuit.append(gate.base_class(*angles), qubits)
-    circuit.sx(range(4))
+    for edge in rng.permutation(EDGES)[: rng.integers(3)].tolist():  # these can stay out of the causal cone
+        circuit.cz(*edge)
     return lower(circuit, circuit.parameters)
 
 
@@ -261,7 +263,6 @@ def test_only_the_qubits_that_are_entangled_at_once_count():
         if not gate.pauli:
             pauli = pauli.evolve(STANDARD["cx"], list(gate.qubits))
     assert exact(sim, np.zeros((1, 180)))[0, 0] == pytest.approx(expected, rel=1e-9)
-    assert "too large" in refusal(*chain(30, 30))
     with pytest.raises(ValueError, match="device's noise: its density matrix is too large"):
         NoisySimulator(*chain(30, 30))
 
@@ -281,9 +282,16 @@ def test_what_cannot_be_simulated_is_named_if_it_matters(build, reason):
     build(circuit)
     circuit.x(0)
     lowered, noise = lower(circuit, []), device()[2]
-    assert reason in refusal(lowered, Classes([0], int, 2), noise)
-    assert refusal(lowered, Classes([3], int, 2), noise) is None
-    assert "twice" in refusal(lowered, Classes([3, 3], int, 4), noise)
+    with pytest.raises(ValueError, match=re.escape(reason)):
+        NoisySimulator(lowered, Classes([0], int, 2), noise)
+    with pytest.raises(ValueError, match="measures a qubit twice"):
+        NoisySimulator(lowered, Classes([3, 3], int, 4), noise)
+    assert (
+        exact(NoisySimulator(lowered, Classes([3], int, 2), noise), np.zeros((1, len(lowered.expressions))))[
+            0, 0
+        ]
+        > 0.9
+    )
 
 
 def test_a_part_of_a_circuit_keeps_its_idle_time():

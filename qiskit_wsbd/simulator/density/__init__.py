@@ -5,7 +5,7 @@ vector into outputs, and `kernel` runs it under Numba. Start reading at `simulat
 """
 
 from .noise import DeviceNoise
-from .plan import noisy_gates, refusal
+from .plan import noisy_gates
 from .simulator import NoisySimulator
 
-__all__ = ["DeviceNoise", "NoisySimulator", "noisy_gates", "refusal"]
+__all__ = ["DeviceNoise", "NoisySimulator", "noisy_gates"]

@@ -90,7 +90,7 @@ class Plan:
         self, circuit: LoweredCircuit, readout: Readout, noise: DeviceNoise, sampled: bool, keep_best: bool
     ) -> None:
         self.paulis = _paulis_read(readout, circuit, sampled, keep_best)
-        gates = _causal_cone(noisy_gates(circuit), set(self.paulis))
+        gates = _causal_cone(noisy_gates(circuit), self.paulis)
         _check(circuit, gates, noise)
         self.blocks = _ordered(*_fused(gates, list(self.paulis)))
         self.strides = self._lay_out()
@@ -120,22 +120,6 @@ class Plan:
                 raise Unsupported(_TOO_WIDE)
             axes = moved
         return {qubit: stride for qubit, (_, stride) in axes.items()}
-
-
-def refusal(
-    circuit: LoweredCircuit,
-    readout: Readout,
-    noise: DeviceNoise,
-    *,
-    sampled: bool = False,
-    keep_best: bool = False,
-) -> str | None:
-    """Why `NoisySimulator` cannot run the circuit, as a clause, or None if it can. No error is built."""
-    try:
-        Plan(circuit, readout, noise, sampled, keep_best)
-    except Unsupported as error:
-        return error.reason
-    return None
 
 
 def noisy_gates(circuit: LoweredCircuit) -> list[Gate]:
@@ -180,13 +164,29 @@ def _paulis_read(
     return {qubit: sorted(paulis[qubit]) for qubit in sorted(paulis)}
 
 
-def _causal_cone(gates: list[Gate], qubits: set[int]) -> list[Gate]:
-    kept = []
+def _causal_cone(gates: list[Gate], paulis: dict[int, list[int]]) -> list[Gate]:
+    """The gates that can change the means of `paulis`, errors included.
+
+    Going backwards, depolarizing and relaxation never turn I into anything else, nor Z into X or Y. So a
+    diagonal gate on qubits that hold only I and Z brings its error, but not the past of its other qubit.
+    """
+    kept, reached = [], set(paulis)
+    turned = {qubit for qubit, read in paulis.items() if not {0, 3}.issuperset(read)}
     for gate in reversed(gates):
-        if not qubits.isdisjoint(gate.qubits):
-            qubits.update(gate.qubits)
-            kept.append(gate)
+        if reached.isdisjoint(gate.qubits):
+            continue
+        kept.append(gate)
+        if not turned.issuperset(gate.qubits) and not _is_diagonal(gate):
+            turned.update(gate.qubits)
+        if not turned.isdisjoint(gate.qubits):
+            reached.update(gate.qubits)
     return kept[::-1]
+
+
+def _is_diagonal(gate: Gate) -> bool:
+    if gate.matrix is None:
+        return set(gate.pauli) == {"Z"}
+    return np.count_nonzero(gate.matrix) == np.count_nonzero(gate.matrix.diagonal())
 
 
 def _check(circuit: LoweredCircuit, gates: list[Gate], noise: DeviceNoise) -> None:

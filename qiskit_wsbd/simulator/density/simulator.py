@@ -33,7 +33,7 @@ class NoisySimulator:
     Exact values are the means of infinitely many shots, so they include basis rotations and readout errors.
 
     Raises:
-        ValueError: If there is a `refusal`.
+        ValueError: If a gate cannot be applied, or too many qubits are entangled at once.
     """
 
     def __init__(
