@@ -12,7 +12,7 @@ from qiskit.quantum_info import SparsePauliOp
 
 from qiskit_wsbd.problems.problem import CircuitProblem
 
-from .noise import on_heron
+from .heron import on_heron
 from .store import Store
 from .tasks import Task, cancer, energy, heisenberg, ising, mnist
 

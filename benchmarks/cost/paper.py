@@ -15,7 +15,7 @@ from qiskit_wsbd import WSBD
 
 from .conditions import Setting
 from .curves import Curve, measure
-from .noise import on_heron
+from .heron import on_heron
 from .scoring import ours
 from .tasks import Task, energy, ising, mnist, paper_ansatz, parity
 

@@ -24,7 +24,7 @@ from qiskit_wsbd.runners.base import Runner
 
 from ..mnist import Split, as_angles, load_mnist
 from .gaussian import CircuitModel, EnergyModel, grouped
-from .noise import on_heron
+from .heron import on_heron
 
 # H₂ at 0.735 Å in STO-3G, Jordan-Wigner, in hartree, from PennyLane's `qchem.molecular_hamiltonian`.
 H2 = SparsePauliOp.from_list(

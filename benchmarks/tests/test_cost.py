@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 from qiskit.quantum_info import Statevector
 from qiskit_aer import AerSimulator
+from qiskit_aer.noise import NoiseModel
 
 from benchmarks.cost import peers
 from benchmarks.cost.conditions import Setting
 from benchmarks.cost.curves import Curve, new_trace
-from benchmarks.cost.noise import noise_model, on_heron
+from benchmarks.cost.heron import heron, on_heron
 from benchmarks.cost.tasks import DEVICE_TASKS, TASKS, energy, ising, paper_ansatz, parity
 from qiskit_wsbd.circuits.pruning import effective_gates
 from qiskit_wsbd.cost import Cost
@@ -44,12 +45,15 @@ def test_heron_runner_has_the_distribution_that_aer_samples():
     circuit = problem.circuit.assign_parameters(values)
     ideal = Statevector(circuit).probabilities()
     circuit.measure_all()
-    aer = AerSimulator(method="density_matrix", noise_model=noise_model(2))
+    aer = AerSimulator(
+        method="density_matrix", noise_model=NoiseModel.from_backend(AerSimulator(target=heron(2)))
+    )
     counts = aer.run(circuit, shots=shots, seed_simulator=0).result().get_counts()
     runner, angles = heron_runner(problem, x)
-    found = runner.probabilities(angles)[0, 0]
-    np.testing.assert_allclose(found, [counts[f"{i:02b}"] / shots for i in range(4)], atol=0.0025)
-    assert np.abs(found - ideal).max() > 0.005
+    found, classes = runner.run(angles, None).mean[0], problem.readout.table
+    sampled = np.bincount(classes, [counts[f"{i:02b}"] / shots for i in range(4)])
+    np.testing.assert_allclose(found, sampled, atol=0.0025)
+    assert np.abs(found - np.bincount(classes, ideal)).max() > 0.005
 
 
 def test_heron_runner_follows_routing_and_measurement_bases():
