@@ -34,7 +34,11 @@ class LightCones:
 
     def __init__(self, circuit: LoweredCircuit) -> None:
         width = circuit.circuit.num_qubits
-        steps, self._images = rewritten(circuit.gates, width)
+        found = rewritten(circuit.gates, width, residues=False)
+        # Merged, fixed gates lose their own axes and commute with less. That pays only if some cancel.
+        if any(isinstance(step, Rotation) and step.slot < 0 for step in found[0]):
+            found = min(found, rewritten(circuit.gates, width), key=lambda form: len(form[0]))
+        steps, self._images = found
         self.steps: list[Rotation | Remainder] = []
         # A step has a bit for each of its Paulis. For each qubit, these are the bits with an X, and with a Z.
         self._with_x, self._with_z = [0] * width, [0] * width

@@ -72,11 +72,15 @@ def pauli_rotations(gates: Iterable[Gate], width: int) -> tuple[list[Rotation | 
     return [step if isinstance(step, Rotation) else None for step in steps], images
 
 
-def rewritten(gates: Iterable[Gate], width: int) -> tuple[list[Rotation | Remainder], list[Pauli]]:
-    """`pauli_rotations`, with a `Remainder` in place of each None."""
+def rewritten(
+    gates: Iterable[Gate], width: int, residues: bool = True
+) -> tuple[list[Rotation | Remainder], list[Pauli]]:
+    """`pauli_rotations`, with a `Remainder` for each None. Without `residues`, no fixed gates are merged."""
     rewriter = _Rewriter(width)
     for gate in gates:
         rewriter.add(gate)
+        if not residues:
+            rewriter.settle(gate.qubits)
     rewriter.settle(range(width))
     return rewriter.rotations, rewriter.images
 

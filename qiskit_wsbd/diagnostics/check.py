@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 import math
 import textwrap
 from concurrent.futures import Executor
@@ -20,7 +19,7 @@ from ..problems.problem import CircuitProblem
 from ..problems.shifts import ParameterShift
 from ..simulator import cone_work, supports
 from ..training.progress import progress_bar
-from .drawing import panels
+from .drawing import html_table, panels, text_table
 from .ideal import generator, ideal_objective, point
 
 if TYPE_CHECKING:
@@ -64,27 +63,13 @@ class ModelCheck:
     basis: str
 
     def __repr__(self) -> str:
-        rows = self._table()
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        table = [
-            "  ".join(cell.rjust(width) for cell, width in zip(row, widths, strict=True)) for row in rows
-        ]
+        table = text_table(self._table())
         heading, *findings = (textwrap.fill(text, 80) for text in self._sentences())
         return "\n".join([heading, "", *table, "", *findings])
 
     def _repr_html_(self) -> str:
-        heading, *findings = map(html.escape, self._sentences())
-        header, *rows = self._table()
-        cells = [("th", header), *(("td", row) for row in rows)]
-        table = "".join(
-            f"<tr>{''.join(f'<{tag}>{html.escape(cell)}</{tag}>' for cell in row)}</tr>" for tag, row in cells
-        )
-        paragraphs = "".join(f"<p>{text}</p>" for text in findings)
-        # Notebooks would typeset text between dollar signs, except within these classes.
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{heading}</b></p>'
-            f'<table style="text-align: right">{table}</table>{paragraphs}</div>'
-        )
+        heading, *findings = self._sentences()
+        return html_table(heading, self._table(), findings)
 
     def plot(self, ax: Any = None) -> list[Axes]:
         """Draw each layer's gradient and the shots that it needs, on two Axes."""
@@ -156,7 +141,7 @@ def check_model(
     to simulate still gets its layers and dead parameters.
 
     Args:
-        model: A classifier or regressor, a VQE, SamplingVQE or QAOA, or an `Energy`.
+        model: A classifier or regressor, a VQE, SamplingVQE or QAOA, an `Energy` or a `Problem`.
         X: A model's features, or an eigensolver's operator.
         y: A model's labels or targets.
         at: The one point to look at, such as your initial point. By default, random ones in [0, 2π).

@@ -65,7 +65,7 @@ def loss_landscape(
     """The exact loss as two parameters vary and the others stay. The model's primitive is not used.
 
     Args:
-        model: A classifier or regressor, a VQE, SamplingVQE or QAOA, or an `Energy`.
+        model: A classifier or regressor, a VQE, SamplingVQE or QAOA, an `Energy` or a `Problem`.
         X: A model's features, or an eigensolver's operator.
         y: A model's labels or targets.
         parameters: The indices of the two parameters.

@@ -24,6 +24,8 @@ Engine = Simulator | ConeSimulator | NoisySimulator | NoisyCones
 _SMALL_QUBITS, _SMALL_NOISY_QUBITS = 12, 10
 # Light cones must take this many times less work than the whole state, whose kernel fuses gates.
 _GAIN = 4
+# Beyond this the whole state may not fit in memory, so any cones are better.
+_WIDEST_STATE = 24
 # A few milliseconds a row.
 _QUICK_WORK = 1 << 24
 
@@ -100,7 +102,7 @@ def _cones(
             circuit, readout, sampled=sampled, executor=executor, widest=min(WIDEST, width - 2)
         )
         passes = 2 * sum(gate.slot >= 0 for gate in gates) + len(readout.paulis)
-        if _GAIN * cones.work < passes << width >> 3:
+        if _GAIN * cones.work < passes << width >> 3 or width > _WIDEST_STATE:
             return cones
     raise WideCone
 

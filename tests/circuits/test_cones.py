@@ -66,3 +66,13 @@ def test_everything_reaches_through_classical_data_and_in_a_deep_narrow_circuit(
         branching.x(1)
     assert reach(lowered(branching), PauliList(["ZI"])).toarray().all()
     assert reach(lowered(efficient_su2(3, reps=100)), ising(3).paulis).toarray().all()
+
+
+def test_fixed_rotations_keep_their_own_axes():
+    circuit = QuantumCircuit(3)
+    circuit.h(range(3))
+    circuit.rzz(Parameter("a"), 0, 1)
+    circuit.rz(0.3, 0)
+    circuit.rx(0.4, 0)
+    circuit.cx(0, 1)
+    assert not reach(lowered(circuit), PauliList(["IIX"])).nnz

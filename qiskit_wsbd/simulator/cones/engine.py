@@ -61,7 +61,7 @@ class ConeSimulator:
             out = self._sample(*self._sampled, self._readout.size, angles, slots, counts, rng)
         else:
             out = np.zeros((len(angles), 2, 1 + 2 * len(slots), self._readout.size))
-            places, order, count = _places(self._exact, slots)
+            places, order, count = self._places(slots)
             work = self.work * (1 + count // max(len(self._exact.patches), 1))
             shape = 1 + 2 * count, self._readout.size
             jobs = [(self._exact, places, angles[rows], shape) for rows in self._pieces(len(angles), work)]
@@ -86,7 +86,7 @@ class ConeSimulator:
     ) -> tuple[np.ndarray, np.ndarray]:
         """See `Simulator.adjoint`."""
         angles, weights = checked(angles, self._circuit), np.require(weights, float, ["C", "W"])
-        places, order, count = _places(self._exact, np.asarray(slots, np.int64))
+        places, order, count = self._places(np.asarray(slots, np.int64))
         jobs = [
             (self._exact, places, angles[rows], weights[rows] if len(weights) > 1 else weights, count)
             for rows in self._pieces(len(angles), 3 * self.work)
@@ -149,18 +149,17 @@ class ConeSimulator:
         out[:, 1] /= shots
         return out[:, :2]
 
+    def _places(self, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
+        """The position of each rotation and of each of `slots` among the distinct slots, and their number."""
+        places, distinct = np.full(len(self._circuit.expressions) + 1, -1), np.unique(slots)
+        places[distinct] = np.arange(len(distinct))
+        return places[self._exact.slots], places[slots], len(distinct)
+
     def _pieces(self, rows: int, work: int) -> list[slice]:
         return blocks(rows, self._workers.pieces(rows * work)) if rows else [slice(0)]
 
     def _map(self, function: Callable[..., Any], jobs: list[Any]) -> list[Any]:
         return [function(*jobs[0])] if len(jobs) == 1 else self._workers.map(function, jobs)
-
-
-def _places(layout: Layout, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
-    """The positions of each rotation and of each of `slots` among the distinct slots, and their number."""
-    distinct, order = np.unique(slots, return_inverse=True)
-    places = np.where(np.isin(layout.slots, distinct), np.searchsorted(distinct, layout.slots), -1)
-    return places, order, len(distinct)
 
 
 def _shift(layout: Layout, places: np.ndarray, angles: np.ndarray, shape: tuple[int, int]) -> np.ndarray:

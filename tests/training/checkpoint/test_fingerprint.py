@@ -17,10 +17,18 @@ from qiskit_machine_learning.neural_networks import EstimatorQNN
 from qiskit_wsbd import WSBD, Energy, Layerwise, Move
 from qiskit_wsbd.adapters import problem_of
 from qiskit_wsbd.problems.black_box import BlackBox
+from qiskit_wsbd.simulator import is_small
+from qiskit_wsbd.training.checkpoint import fingerprint
 from qiskit_wsbd.training.checkpoint.fingerprint import describe_problem, differences
 from tests.spies import SpyEstimator, SpySampler
 
 WIDE = 14
+
+
+@pytest.fixture(autouse=True)
+def without_light_cones(monkeypatch):
+    """These circuits stand for those that are too large to simulate."""
+    monkeypatch.setattr(fingerprint, "is_quick", is_small)
 
 
 def chain(couplings, letters="ZZ"):
@@ -99,6 +107,14 @@ def test_layout_routing_and_resynthesis_do_not_count(ansatz, level, entangler):
 def test_wide_problems_are_told_apart(ansatz, hamiltonian, named, transpiled):
     first, second = (transpiler(1), transpiler(2)) if transpiled else (None, None)
     assert changed(energy(layered(), MIXED, first), energy(ansatz, hamiltonian, second)) == [named]
+
+
+def test_light_cones_tell_wide_circuits_apart_by_their_outputs(monkeypatch):
+    monkeypatch.undo()
+    routed = energy(layered(), MIXED, transpiler(1, 3))
+    assert changed(routed, energy(layered(), MIXED, transpiler(2, 2, "ecr"))) == []
+    for other in layered(reach=2), layered(factor=1.01):
+        assert changed(routed, energy(other, MIXED)) == ["circuit's outputs"]
 
 
 def test_a_fixed_angle_counts_in_a_wide_transpiled_circuit():
