@@ -90,12 +90,14 @@ class LoweredCircuit:
         gates: The same circuit, up to a global phase, for analysis and simulation.
         expressions: The angle of each slot, in the user's parameters.
         measurements: The final measurements that were taken off, as the qubit index of each clbit index.
+        weights: The user's parameters that are trained.
     """
 
     circuit: QuantumCircuit
     gates: tuple[Gate, ...]
     expressions: tuple[ParameterExpression | float, ...]
     measurements: dict[int, int]
+    weights: frozenset[Parameter] = frozenset()
 
     @property
     def branches(self) -> bool:
@@ -153,7 +155,7 @@ def lower(circuit: QuantumCircuit, weights: Sequence[Parameter]) -> LoweredCircu
             matrix = None if angles or state else _matrix(instruction)
             gates.append(Gate(qubits, source, matrix=matrix, classical=classical, preparation=state))
         touched.update(qubits)
-    return LoweredCircuit(lowered, tuple(gates), tuple(expressions), measurements)
+    return LoweredCircuit(lowered, tuple(gates), tuple(expressions), measurements, trained)
 
 
 def _instructions(circuit: QuantumCircuit) -> Iterator[CircuitInstruction]:

@@ -3,6 +3,7 @@
 import pickle
 import re
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cache, reduce
 
 import numpy as np
@@ -189,6 +190,30 @@ def test_checkpoints_do_not_change_the_values(monkeypatch):
     assert lean._plan.packs < whole._plan.packs / 2
     for found, expected in zip(lean.adjoint(*job), whole.adjoint(*job), strict=True):
         np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("room", [0, 1 << 20])
+@pytest.mark.parametrize("seed", range(8))
+def test_encoded_states_are_reused_and_change_nothing(monkeypatch, seed, room):
+    rng = np.random.default_rng(seed)
+    lowered, readout = random_circuit(rng, 50), random_readout(rng)
+    slots = np.arange(len(lowered.expressions))
+    late = [slot for slot in slots[-3 - seed :] if isinstance(lowered.expressions[slot], Parameter)]
+    whole = NoisySimulator(lowered, readout, device()[2])
+    monkeypatch.setattr(simulator, "_cheapest", lambda plan, trained: plan(True))
+    monkeypatch.setattr(simulator, "_ENCODED", room)
+    trained = replace(lowered, weights=frozenset(lowered.expressions[slot] for slot in late))
+    split = NoisySimulator(trained, readout, device()[2])
+    angles = rng.normal(size=(4, len(slots)))
+    for rows, wanted in (([0, 1, 1], late), ([2, 0, 3], late), ([1, 0], slots), ([3, 1], late[:1])):
+        angles[:, late] = rng.normal(size=len(late))
+        angles[3, late] += 1
+        found, expected = (sim.shifted(angles[rows], wanted, 0, 1, None) for sim in (split, whole))
+        np.testing.assert_allclose(found, expected, atol=1e-12)
+        weights = rng.normal(size=(1, 1, readout.size))
+        found, expected = (sim.adjoint(angles[rows], wanted, weights)[1] for sim in (split, whole))
+        np.testing.assert_allclose(found, expected, atol=1e-12)
+    assert len(split._encoded) == (4 if room else 0)
 
 
 def bell(operator, **options):

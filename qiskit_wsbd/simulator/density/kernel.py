@@ -24,7 +24,7 @@ class _Workspace(NamedTuple):
 
     Attributes:
         states: All states.
-        costates: The weights on the states before and after a block.
+        costates: The weights on the states, each starting at its entry of `rooms`.
         offsets: Where each pack of a block's result is gathered from.
         products: For each fixed matrix, its product with the rest of its block.
         turns: Each rotation's cosine and sine.
@@ -35,6 +35,7 @@ class _Workspace(NamedTuple):
 
     states: np.ndarray
     costates: np.ndarray
+    rooms: np.ndarray
     offsets: np.ndarray
     products: np.ndarray
     turns: np.ndarray
@@ -43,8 +44,21 @@ class _Workspace(NamedTuple):
     grid: np.ndarray
 
 
+class Stretch(NamedTuple):
+    """The blocks to run, and as (rows or 1, numbers) the state before them."""
+
+    start: int
+    stop: int
+    initial: np.ndarray
+
+
 def run(
-    program: Program, angles: np.ndarray, entries: np.ndarray, weights: np.ndarray, wanted: np.ndarray
+    program: Program,
+    stretch: Stretch,
+    angles: np.ndarray,
+    entries: np.ndarray,
+    weights: np.ndarray,
+    wanted: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The `entries` of each row's final state, and how weighted sums of them depend on `wanted` rotations.
 
@@ -58,33 +72,45 @@ def run(
         np.empty((len(angles), len(entries))),
         np.zeros((2, len(angles), len(wanted), weights.shape[1])),
     )
-    sizes = program.packs, 2 * program.largest * bool(parts.size), 16 * len(program.fixed), 48
+    # After an encoding, rows tend to differ in their initial states alone, and one sum's costates serve all.
+    shared = stretch.start > 0 and weights.shape[:2] == (1, 1)
+    rooms = program.rooms if shared else np.arange(len(program.rooms)) % 2 * program.largest
+    sizes = (
+        program.packs,
+        (program.packs if shared else 2 * program.largest) * bool(parts.size),
+        16 * len(program.fixed),
+        48,
+    )
     memory = np.empty(16 * sum(sizes) + 8)  # NumPy, unlike Numba, asks for huge pages
     start = -memory.ctypes.data % 64 // 8
     packs = memory[start : start + 16 * sum(sizes)].reshape(-1, 16)
-    _run(program, angles, entries, weights, wanted, packs, sizes[1], values, parts)
+    _run(program, stretch, angles, entries, weights, wanted, packs, sizes[1], rooms, shared, values, parts)
     return values, parts
 
 
 @entry_point
 def _run(
     program: Program,
+    stretch: Stretch,
     angles: np.ndarray,
     entries: np.ndarray,
     weights: np.ndarray,
     wanted: np.ndarray,
     packs: np.ndarray,
     costate_packs: int,
+    rooms: np.ndarray,
+    shared: bool,
     values: np.ndarray,
     parts: np.ndarray,
 ) -> None:
-    blocks, rotations, split = len(program.columns), len(program.pairs), program.packs + costate_packs
+    rotations, split = len(program.pairs), program.packs + costate_packs
     grid, chosen = np.empty((2, 16), np.int64), np.zeros(rotations + 1, np.bool_)
     for i in range(16):
         grid[0, i], grid[1, i] = 16 * i, i
     space = _Workspace(
         packs,
-        packs[program.packs : split].reshape(2, costate_packs // 2, 16),
+        packs[program.packs : split],
+        rooms,
         np.empty(program.largest, np.int64),
         packs[split:-48].reshape(len(program.fixed), 16, 16),
         np.empty((rotations, 2)),
@@ -92,26 +118,31 @@ def _run(
         packs[-48:].reshape(3, 16, 16),
         grid,
     )
-    packs[0, 0], earliest, final = 1.0, rotations, 16 * program.rooms[blocks]
+    earliest, opening, final = rotations, 16 * program.rooms[stretch.start], 16 * program.rooms[stretch.stop]
     for rotation in wanted:
         chosen[rotation], earliest = True, earliest if rotation < 0 else min(earliest, rotation)
     for row in range(len(angles)):
-        first = _multiply_out(program, space, angles, row)
-        _forward(program, space, first - first % program.segment, blocks)
+        first = _multiply_out(program, space, stretch, angles, row)
+        known = shared and row > 0 and first == stretch.stop
+        if row < len(stretch.initial):
+            first = stretch.start
+            for i in range(stretch.initial.shape[1]):
+                packs.flat[opening + i] = stretch.initial[row, i]
+        _forward(program, space, first - first % program.segment, stretch.stop)
         for i in range(len(entries)):
             values[row, i] = 1.0 if entries[i] < 0 else packs.flat[final + entries[i]]
         for which in range(weights.shape[1] if earliest < rotations else 0):
-            _backward(program, space, entries, weights[row % len(weights), which], chosen, earliest)
+            _backward(program, space, entries, weights[row % len(weights), which], chosen, earliest, known)
             for k in range(len(wanted)):
                 for part in range(2):
                     parts[part, row, k, which] = space.parts[wanted[k], part]
 
 
 @inner
-def _multiply_out(program: Program, space: _Workspace, angles: np.ndarray, row: int) -> int:
+def _multiply_out(program: Program, space: _Workspace, stretch: Stretch, angles: np.ndarray, row: int) -> int:
     """Update the matrices of the blocks whose angles have changed, and return the first of them."""
-    first, turned = len(program.columns), space.small[0]
-    for block in range(first - 1, -1, -1):
+    first, turned = stretch.stop, space.small[0]
+    for block in range(first - 1, stretch.start - 1, -1):
         start, stop, stale = program.starts[block, 0], program.starts[block + 1, 0], row == 0
         for r in range(start, stop):
             if row == 0 or angles[row, r] != angles[row - 1, r]:
@@ -145,15 +176,21 @@ def _backward(
     weights: np.ndarray,
     chosen: np.ndarray,
     earliest: int,
+    known: bool,
 ) -> None:
-    """Fill in the `parts` of the `chosen` rotations, for one weighted sum of the final state's entries."""
+    """Fill in the `parts` of the `chosen` rotations, for one weighted sum of the final state's entries.
+
+    If its costates are `known` from the row before, they are not computed again.
+    """
     last, gradient, spare = len(program.columns) - 1, space.small[0], space.small[1]
-    after, before = space.costates[0], space.costates[1]
-    _clear(after, _count(program, last))
-    for i in range(len(entries)):
-        if entries[i] >= 0:
-            after.flat[entries[i]] += weights[i]
+    if not known:
+        final = space.costates[space.rooms[last + 1] :]
+        _clear(final, _count(program, last))
+        for i in range(len(entries)):
+            if entries[i] >= 0:
+                final.flat[entries[i]] += weights[i]
     for block in range(last, -1, -1):
+        before, after = space.costates[space.rooms[block] :], space.costates[space.rooms[block + 1] :]
         if block == last or (block + 1) % program.segment == 0:
             _forward(program, space, block - block % program.segment, block)
         start, stop, needed = program.starts[block, 0], program.starts[block + 1, 0], False
@@ -169,9 +206,9 @@ def _backward(
                 _sinusoid(gradient, space.products[r + block + 1], program.pairs[r], space.parts[r])
         if start <= earliest:
             return
-        _clear(before, _count(program, block - 1))
-        _pull_back(after, offsets, columns, space.products[start + block], space, before)
-        after, before = before, after
+        if not known:
+            _clear(before, _count(program, block - 1))
+            _pull_back(after, offsets, columns, space.products[start + block], space, before)
 
 
 @inner

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 
 import numpy as np
+from qiskit.circuit import ParameterExpression
 
 from ...circuits.lowering import Gate, LoweredCircuit
 from ...circuits.readout import Classes, Readout
@@ -76,6 +77,7 @@ class Plan:
     Attributes:
         paulis: For each qubit that is read, the Paulis that the final state holds for it.
         blocks: The blocks.
+        cut: With `encoding_first`, how many of them hold the gates that follow no trained one. Else 0.
         strides: Those of the final state's axes.
         segment: Each `segment`-th state is a checkpoint. Those between them share their memory.
         rooms: The first pack of the initial state, and of the state after each block.
@@ -87,12 +89,20 @@ class Plan:
     """
 
     def __init__(
-        self, circuit: LoweredCircuit, readout: Readout, noise: DeviceNoise, sampled: bool, keep_best: bool
+        self,
+        circuit: LoweredCircuit,
+        readout: Readout,
+        noise: DeviceNoise,
+        sampled: bool,
+        keep_best: bool,
+        encoding_first: bool = False,
     ) -> None:
         self.paulis = _paulis_read(readout, circuit, sampled, keep_best)
         gates = _causal_cone(noisy_gates(circuit), self.paulis)
         _check(circuit, gates, noise)
-        self.blocks = _ordered(*_fused(gates, list(self.paulis)))
+        encoding, rest = _split(circuit, gates) if encoding_first else ([], gates)
+        blocks, self.cut, ends = _fused(encoding, rest, list(self.paulis))
+        self.blocks = blocks[: self.cut] + _ordered(blocks, ends, self.cut)
         self.strides = self._lay_out()
         sizes = [1, *(block.packs for block in self.blocks)]
         self.largest = max(sizes)
@@ -205,10 +215,30 @@ def _check(circuit: LoweredCircuit, gates: list[Gate], noise: DeviceNoise) -> No
                 raise Unsupported(f"the backend has no '{name}' on the qubits {list(gate.qubits)}")
 
 
-def _fused(gates: list[Gate], read: list[int]) -> tuple[list[Block], list[Block]]:
-    """The blocks in the circuit's order, and each qubit's last."""
+def _split(circuit: LoweredCircuit, gates: list[Gate]) -> tuple[list[Gate], list[Gate]]:
+    """The gates that no trained rotation precedes, and the rest."""
+    trained = {
+        gate.source
+        for gate in gates
+        if gate.pauli
+        and isinstance(angle := circuit.expressions[gate.slot], ParameterExpression)
+        and not circuit.weights.isdisjoint(angle.parameters)
+    }
+    encoding, rest, reached = [], [], set[int]()
+    for gate in gates:
+        if gate.source in trained or not reached.isdisjoint(gate.qubits):
+            reached.update(gate.qubits)
+            rest.append(gate)
+        else:
+            encoding.append(gate)
+    return encoding, rest
+
+
+def _fused(encoding: list[Gate], rest: list[Gate], read: list[int]) -> tuple[list[Block], int, list[Block]]:
+    """The blocks in the circuit's order, how many of them hold only `encoding`, and each qubit's last."""
     blocks: list[Block] = []
     last: dict[int, Block] = {}
+    filling: dict[int, Block] = {}
     waiting: dict[int, list[Gate]] = defaultdict(list)
     bits: dict[int, int] = {}
 
@@ -218,26 +248,28 @@ def _fused(gates: list[Gate], read: list[int]) -> tuple[list[Block], list[Block]
             before = last.get(qubit, block)
             block.past |= before.past
             block.cone |= before.cone | bits.setdefault(qubit, 1 << len(bits))
-            last[qubit] = block
+            last[qubit] = filling[qubit] = block
         blocks.append(block)
 
-    for gate in gates:
-        a, b = gate.qubits[0], gate.qubits[-1]
-        if a != b and (a not in last or last[a] is not last.get(b)):
-            begin(a, b)
-        (last[a].gates if a in last else waiting[a]).append(gate)
-    for qubit in read:
-        if qubit not in last:
-            begin(qubit, _NO_QUBIT)
-            last[qubit].leaving.append(_NO_QUBIT)
+    for gates in (encoding, rest):
+        cut = len(blocks)
+        for gate in gates:
+            a, b = gate.qubits[0], gate.qubits[-1]
+            if a != b and (a not in filling or filling[a] is not filling.get(b)):
+                begin(a, b)
+            (filling[a].gates if a in filling else waiting[a]).append(gate)
+        filling.clear()
+    for qubit in sorted({*waiting, *(qubit for qubit in read if qubit not in last)}):
+        begin(qubit, _NO_QUBIT)
+        last[qubit].leaving.append(_NO_QUBIT)
     for qubit, block in last.items():
         block.leaving.append(qubit)
-    return blocks, list(dict.fromkeys(last.values()))
+    return blocks, cut, list(dict.fromkeys(last.values()))
 
 
-def _ordered(blocks: list[Block], ends: list[Block]) -> list[Block]:
-    """Keep the state small: always finish next the qubit for which the fewest others have to join."""
-    order, done, joined = [], 0, 0
+def _ordered(blocks: list[Block], ends: list[Block], cut: int) -> list[Block]:
+    """The blocks from `cut` on. For a small state, finish next the qubit that needs the fewest others."""
+    order, done, joined = [], (1 << cut) - 1, 0
     while ends := [end for end in ends if end.past & ~done]:
         end = min(ends, key=lambda end: ((end.cone & ~joined).bit_count(), (end.past & ~done).bit_count()))
         due, done, joined = end.past & ~done, done | end.past, joined | end.cone

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
-from functools import cached_property
+from contextlib import suppress
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -14,7 +15,7 @@ from ...circuits.readout import Classes, Observables, Readout
 from ..reading import group_weights
 from ..threads import Workers, blocks, thread_count
 from .noise import DeviceNoise
-from .plan import Plan
+from .plan import Block, Plan, Unsupported
 from .program import compile_plan
 from .reading import Basis, Sums, class_basis, pauli_basis
 
@@ -22,7 +23,11 @@ from .reading import Basis, Sums, class_basis, pauli_basis
 _BACKWARD_RUNS = 3
 # Rows are taken in batches whose arrays hold about this many numbers.
 _BATCH = 1 << 22
-_NO_SLOTS = np.empty(0, np.int64)
+# The states that follow an encoding of the data are kept between calls, up to this many numbers (256 MiB).
+_ENCODED = 1 << 25
+# That is worth it if the whole circuit writes this many packs, a tenth of a millisecond's work.
+_HEAVY = 1 << 14
+_NO_SLOTS, _NO_SUMS, _NO_QUBITS = np.empty(0, np.int64), np.empty((1, 0, 0)), np.ones((1, 1))
 
 Readings = Sequence[Sums | Basis]
 
@@ -48,14 +53,17 @@ class NoisySimulator:
     ) -> None:
         from . import kernel  # imports Numba, which is slow
 
-        self._plan = plan = Plan(circuit, readout, noise, sampled, keep_best)
+        self._plan = plan = _cheapest(
+            partial(Plan, circuit, readout, noise, sampled, keep_best), bool(circuit.weights)
+        )
         self._program, self._slots = compile_plan(plan, circuit, noise)
         self._kernel, self._readout, self.keeps_best = kernel, readout, keep_best
         self._rotations = np.full(len(circuit.expressions), -1)
         self._rotations[self._slots] = np.arange(len(self._slots))
         self._workers = Workers(executor, 0, 128 * (plan.packs + 2 * plan.largest))
         self._executor, self._width = executor, circuit.circuit.num_qubits
-        self._run_work = 8 * (sum(block.packs for block in plan.blocks) + 16 * len(self._slots))
+        self._run_work = 8 * (_packs(plan.blocks) + 16 * len(self._slots))
+        self._encoded: dict[bytes, np.ndarray] = {}
 
     def shifted(
         self, angles: np.ndarray, slots: np.ndarray, shots: int, repeats: int, rng: np.random.Generator
@@ -109,7 +117,7 @@ class NoisySimulator:
         outputs = np.empty((len(angles), reading.size))
         derivatives = np.empty((len(angles), len(wanted), weights.shape[1]))
         for rows in _batches(len(angles), (1 + weights.shape[1]) * len(reading.entries)):
-            sums = reading.weigh(weights[rows] if len(weights) > 1 else weights)
+            sums = reading.weigh(_of(weights, rows))
             values, (_, derivatives[rows]) = self._run(angles[rows], reading.entries, sums, wanted)
             outputs[rows] = reading.read(values)
         return outputs, derivatives
@@ -177,24 +185,57 @@ class NoisySimulator:
             for rows in _batches(len(angles), len(points) * size):
                 shifted = angles[rows, None] + shifts
                 flat = shifted.reshape(len(shifted) * len(points), angles.shape[1])
-                values = self._run(flat, entries, np.empty((1, 0, 0)), _NO_SLOTS)[0]
+                values = self._run(flat, entries, _NO_SUMS, _NO_SLOTS)[0]
                 values = values.reshape(len(shifted), len(points), len(entries))
                 yield rows, points, [r.read(values[..., s]) for r, s in zip(readings, spans, strict=True)]
 
     def _run(
         self, angles: np.ndarray, entries: np.ndarray, sums: np.ndarray, wanted: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
+        """`kernel.run` to the end of the circuit, from the encoded states if the plan has any."""
+        cut, end = self._plan.cut, len(self._plan.blocks)
+        if not cut or ((wanted >= 0) & (wanted < self._program.starts[cut, 0])).any():
+            return self._threaded(0, end, _NO_QUBITS, angles, entries, sums, wanted)
+        return _joined(
+            self._threaded(cut, end, self._encode(angles[r]), angles[r], entries, _of(sums, r), wanted)
+            for r in _batches(len(angles), 16 * self._plan.blocks[cut - 1].packs)
+        )
+
+    def _encode(self, angles: np.ndarray) -> np.ndarray:
+        """Each row's state after the encoding. A fit meets each sample in many steps, and encodes it once."""
+        cut, known = self._plan.cut, self._encoded
+        keys = [row[: self._program.starts[cut, 0]].tobytes() for row in angles]
+        entries = np.arange(16 * self._plan.blocks[cut - 1].packs)
+        if new := {key: row for row, key in enumerate(keys) if key not in known}:
+            job = angles[list(new.values())], entries, _NO_SUMS, _NO_SLOTS
+            known = known | dict(zip(new, self._threaded(0, cut, _NO_QUBITS, *job)[0], strict=True))
+            if len(known) * len(entries) <= _ENCODED:
+                self._encoded = known
+        return np.array([known[key] for key in keys])
+
+    def _threaded(
+        self,
+        start: int,
+        stop: int,
+        initial: np.ndarray,
+        angles: np.ndarray,
+        entries: np.ndarray,
+        sums: np.ndarray,
+        wanted: np.ndarray,
+    ) -> tuple[np.ndarray, np.ndarray]:
         """`kernel.run`, on threads if it is worth it. It draws no shot, so threads change no result."""
-        sums = np.ascontiguousarray(sums, np.float64)
+        sums, stretch = np.ascontiguousarray(sums, np.float64), partial(self._kernel.Stretch, start, stop)
         pieces = self._workers.pieces(len(angles) * self._run_work * (1 + _BACKWARD_RUNS * sums.shape[1]))
         ranges = blocks(len(angles), pieces if self._executor else min(pieces, thread_count()))
         jobs = [
-            (self._program, angles[r], entries, sums[r] if len(sums) > 1 else sums, wanted) for r in ranges
+            (self._program, stretch(_of(initial, r)), angles[r], entries, _of(sums, r), wanted)
+            for r in ranges
         ]
-        if len(jobs) == 1:
-            return self._kernel.run(*jobs[0])
-        values, parts = zip(*self._workers.map(self._kernel.run, jobs), strict=True)
-        return np.concatenate(values), np.concatenate(parts, axis=1)
+        return (
+            self._kernel.run(*jobs[0])
+            if len(jobs) == 1
+            else _joined(self._workers.map(self._kernel.run, jobs))
+        )
 
     def _drawn(
         self, basis: Sums | Basis, chances: np.ndarray, shots: np.ndarray, rng: np.random.Generator
@@ -219,6 +260,35 @@ class NoisySimulator:
         if frequencies[level] and (record := self._readout.best):
             state = sum((level >> bit & 1) << qubit for bit, qubit in enumerate(self._plan.paulis))
             record.offer(values[level] + np.sum(self._readout.constants), state, frequencies[level])
+
+
+def _cheapest(plan: Callable[[bool], Plan], trained: bool) -> Plan:
+    """The plan with the encoding first, if the states after it are worth keeping. Else the plain one."""
+    plain = plan(False)
+    if trained and _packs(plain.blocks) > _HEAVY:
+        with suppress(Unsupported):
+            split = plan(True)
+            if (
+                split.segment == 1
+                and 3 * _packs(split.blocks[split.cut :]) + split.largest < _packs(plain.blocks)
+                and _packs(split.blocks) < 2 * _packs(plain.blocks)
+            ):
+                return split
+    return plain
+
+
+def _packs(passes: list[Block]) -> int:
+    return sum(block.packs for block in passes)
+
+
+def _of(array: np.ndarray, rows: slice) -> np.ndarray:
+    """Some `rows` of an array that may have one row for all."""
+    return array[rows] if len(array) > 1 else array
+
+
+def _joined(results: Iterable[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+    values, parts = zip(*results, strict=True)
+    return np.concatenate(values), np.concatenate(parts, axis=1)
 
 
 def _batches(count: int, size: int) -> list[slice]:
