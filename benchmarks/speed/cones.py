@@ -69,7 +69,8 @@ def widths(quick: bool) -> str:
         circuit, operator = chain(qubits)
         x, seconds, steps = models.start(circuit.num_parameters), 0 if quick else 0.3, 2 if quick else _STEPS
         first = best(lambda: Energy(circuit, operator)(x), 0)  # noqa: B023 - called at once
-        calls = [best(partial(Energy(circuit, operator, shots=shots), x), seconds) for shots in (None, 1024)]
+        energies = [partial(Energy(circuit, operator, shots=shots), x) for shots in (None, 1024)]
+        calls = [min(once(energy), best(energy, seconds)) for energy in energies]  # the first call sets up
         step = best(partial(_fit, models.descent(steps), circuit, operator), 0) / steps
         rows.append([f"{qubits:,}", *map(duration, (first, *calls, step))])
     return table(["Qubits", "First call", "An energy", "With shots", "A gradient step"], rows)

@@ -1,4 +1,4 @@
-"""What the ideal and the noisy simulator of light cones share: the sums that shots give, and checks."""
+"""The sums of terms that shots give."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array, eye_array
 
-from ...circuits.lowering import LoweredCircuit
 from ...circuits.readout import Observables
 
 
@@ -48,26 +47,3 @@ class Columns(NamedTuple):
         """The weight of each term in each output, as (terms, outputs), as far as one basis measures it."""
         own = np.flatnonzero(self.groups == group)
         return self.weights[:, own] @ eye_array(self.size, format="csr")[self.outputs[own]]
-
-
-def checked(angles: np.ndarray, circuit: LoweredCircuit) -> np.ndarray:
-    """Compiled code checks no bounds, and would be compiled anew for each other kind of array."""
-    angles, slots = np.require(angles, float, ["C", "W"]), len(circuit.expressions)
-    if angles.ndim != 2 or angles.shape[1] != slots:
-        raise ValueError(f"angles has the shape {angles.shape}. Give (rows, {slots}).")
-    return angles
-
-
-def check_copies(copies: np.ndarray, angles: np.ndarray, readout: Observables) -> None:
-    """Raise ValueError unless there is a number for each row and part."""
-    if copies.shape != (shape := (len(angles), len(readout.parts))):
-        raise ValueError(f"copies has the shape {copies.shape}. Give {shape}: the rows by the parts.")
-
-
-def shot_counts(shots: int, repeats: int, slots: np.ndarray) -> np.ndarray:
-    """The shots of the unshifted point and of each shift, as (1 + 2·slots, 1)."""
-    if repeats < 1:
-        raise ValueError(f"repeats={repeats} is out of range. Give 1 or more.")
-    counts = np.full((1 + 2 * len(slots), 1), float(shots))
-    counts[0] *= repeats
-    return counts

@@ -12,18 +12,14 @@ import numpy as np
 from ...circuits.lowering import LoweredCircuit
 from ...circuits.readout import Observables
 from ..threads import BYTES_PER_AMPLITUDE, Workers, blocks
-from .columns import Columns, check_copies, checked, shot_counts
+from .base import ByCones
+from .columns import Columns
 from .layout import Cells, Layout, cells_of, empty_states, lay_out
 from .patches import WIDEST, Patch, Terms
 
-_NO_SLOTS = np.empty(0, np.int64)
 
-
-class ConeSimulator:
-    """An ideal simulator of the light cone of each term, with the methods and shapes of `Simulator`.
-
-    It draws no outcomes. Shot noise is normal, with the exact covariance of real shots among all outputs,
-    and the variances that it reports are the true ones.
+class ConeSimulator(ByCones):
+    """The ideal simulator. Its shot noise has the exact covariance of real shots, among all outputs.
 
     Attributes:
         work: What a row costs, in passes over one pack.
@@ -31,8 +27,6 @@ class ConeSimulator:
     Raises:
         WideCone: If a cone has more than `widest` qubits, or they are too large in all to be `sampled`.
     """
-
-    keeps_best = False
 
     def __init__(
         self,
@@ -43,7 +37,7 @@ class ConeSimulator:
         executor: Executor | None = None,
         widest: int = WIDEST,
     ) -> None:
-        self._circuit, self._readout = circuit, readout
+        super().__init__(circuit, readout)
         self._terms = Terms(circuit, readout.paulis, widest)
         patches = self._sampled_patches if sampled else self._exact_patches
         self.work = sum(patch.work for patch in patches)
@@ -51,41 +45,11 @@ class ConeSimulator:
             executor, max((len(p.basis) for p in patches), default=0), BYTES_PER_AMPLITUDE
         )
 
-    def shifted(
-        self, angles: np.ndarray, slots: np.ndarray, shots: int, repeats: int, rng: np.random.Generator
-    ) -> np.ndarray:
-        """See `Simulator.shifted`."""
-        angles, slots = checked(angles, self._circuit), np.asarray(slots, np.int64)
-        counts = shot_counts(shots, repeats, slots)
-        if shots and len(self._readout.paulis):
-            out = self._sample(*self._sampled, self._readout.size, angles, slots, counts, rng)
-        else:
-            out = np.zeros((len(angles), 2, 1 + 2 * len(slots), self._readout.size))
-            places, order, count = self._places(slots)
-            work = self.work * (1 + count // max(len(self._exact.patches), 1))
-            shape = 1 + 2 * count, self._readout.size
-            jobs = [(self._exact, places, angles[rows], shape) for rows in self._pieces(len(angles), work)]
-            changes = np.concatenate(self._map(_shift, jobs))
-            changes[:, 1:] += changes[:, :1]
-            out[:, 0] = changes[:, np.concatenate([[0], 1 + order, 1 + count + order])]
-        out[:, 0] += self._readout.constants
-        return out
-
-    def by_basis(
-        self, angles: np.ndarray, shots: int, copies: np.ndarray, rng: np.random.Generator
-    ) -> np.ndarray:
-        """See `Simulator.by_basis`."""
-        angles = checked(angles, self._circuit)
-        check_copies(copies, angles, self._readout)
-        counts = shots * np.maximum(copies, 1)[:, None]
-        out = self._sample(*self._by_basis, copies.shape[1], angles, _NO_SLOTS, counts, rng)
-        return (out[:, :, 0] * (copies > 0)[:, None])[..., None]
-
     def adjoint(
         self, angles: np.ndarray, slots: np.ndarray, weights: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """See `Simulator.adjoint`."""
-        angles, weights = checked(angles, self._circuit), np.require(weights, float, ["C", "W"])
+        angles, weights = self._checked(angles), np.require(weights, float, ["C", "W"])
         places, order, count = self._places(np.asarray(slots, np.int64))
         jobs = [
             (self._exact, places, angles[rows], weights[rows] if len(weights) > 1 else weights, count)
@@ -123,17 +87,20 @@ class ConeSimulator:
         layout, bases = lay_out(self._terms, patches, columns.weights)
         return layout, cells_of(layout, bases, columns.groups, columns.outputs)
 
-    def _sample(
-        self,
-        layout: Layout,
-        cells: Cells,
-        size: int,
-        angles: np.ndarray,
-        slots: np.ndarray,
-        shots: np.ndarray,
-        rng: np.random.Generator,
+    def _means(self, angles: np.ndarray, slots: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        places, order, count = self._places(slots)
+        work = self.work * (1 + count // max(len(self._exact.patches), 1))
+        shape = 1 + 2 * count, self._readout.size
+        jobs = [(self._exact, places, angles[rows], shape) for rows in self._pieces(len(angles), work)]
+        changes = np.concatenate(self._map(_shift, jobs))
+        changes[:, 1:] += changes[:, :1]
+        return changes[:, np.concatenate([[0], 1 + order, 1 + count + order])]
+
+    def _draw(
+        self, parts: bool, angles: np.ndarray, slots: np.ndarray, shots: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
-        """Noisy means and their variances. `shots` broadcasts to (rows, 1 + 2·slots, outputs)."""
+        layout, cells = self._by_basis if parts else self._sampled
+        size = len(self._readout.parts) if parts else self._readout.size
         turns = np.full(angles.shape[1] + 1, -1)  # fixed rotations, with slot −1, land last
         turns[layout.slots] = np.arange(len(layout.slots))
         pieces = self._pieces(len(angles), self.work * (1 + 2 * len(slots)))

@@ -12,15 +12,14 @@ from scipy.sparse import csr_array
 from ...circuits.lowering import LoweredCircuit
 from ...circuits.readout import Observables
 from ..density import DeviceNoise
-from .columns import Columns, check_copies, checked, shot_counts
+from .base import ByCones
+from .columns import Columns
 from .noisy_shots import NoisyShots
 from .windows import Windows
 
-_NO_SLOTS = np.empty(0, np.int64)
 
-
-class NoisyCones:
-    """A simulator with the methods and shapes of `Simulator`, and the values of `NoisySimulator`.
+class NoisyCones(ByCones):
+    """The simulator under a device's noise. Its means are those of `NoisySimulator`.
 
     Attributes:
         work: What a row costs, in packs.
@@ -28,8 +27,6 @@ class NoisyCones:
     Raises:
         WideCone: If a term's causal cone is too large, or its ideal one if it is `sampled`.
     """
-
-    keeps_best = False
 
     def __init__(
         self,
@@ -40,37 +37,15 @@ class NoisyCones:
         sampled: bool = False,
         executor: Executor | None = None,
     ) -> None:
-        self._circuit, self._readout, self._noise, self._executor = circuit, readout, noise, executor
+        super().__init__(circuit, readout)
+        self._noise, self._executor = noise, executor
         self.work = (self._sampled.windows if sampled else self._exact).work
-
-    def shifted(
-        self, angles: np.ndarray, slots: np.ndarray, shots: int, repeats: int, rng: np.random.Generator
-    ) -> np.ndarray:
-        """See `Simulator.shifted`."""
-        angles, slots = checked(angles, self._circuit), np.asarray(slots, np.int64)
-        counts = shot_counts(shots, repeats, slots)
-        if shots:
-            out = self._sampled.draw(angles, slots, counts, rng)
-        else:
-            out = np.zeros((len(angles), 2, len(counts), self._readout.size))
-            out[:, 0] = _times(self._exact.shifted(angles, slots, rng), self._readout.coefficients)
-        out[:, 0] += self._readout.constants
-        return out
-
-    def by_basis(
-        self, angles: np.ndarray, shots: int, copies: np.ndarray, rng: np.random.Generator
-    ) -> np.ndarray:
-        """See `Simulator.by_basis`."""
-        angles = checked(angles, self._circuit)
-        check_copies(copies, angles, self._readout)
-        out = self._by_basis.draw(angles, _NO_SLOTS, shots * np.maximum(copies, 1)[:, None], rng)
-        return (out[:, :, 0] * (copies > 0)[:, None])[..., None]
 
     def adjoint(
         self, angles: np.ndarray, slots: np.ndarray, weights: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """See `Simulator.adjoint`."""
-        angles, coefficients = checked(angles, self._circuit), self._readout.coefficients
+        angles, coefficients = self._checked(angles), self._readout.coefficients
         values, slopes = self._exact.adjoint(
             angles, np.asarray(slots, np.int64), _times(weights, coefficients.T)
         )
@@ -89,6 +64,14 @@ class NoisyCones:
     @cached_property
     def _by_basis(self) -> NoisyShots:
         return NoisyShots(self._circuit, self._readout.paulis, Columns.of_parts(self._readout), self._windows)
+
+    def _means(self, angles: np.ndarray, slots: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return _times(self._exact.shifted(angles, slots, rng), self._readout.coefficients)
+
+    def _draw(
+        self, parts: bool, angles: np.ndarray, slots: np.ndarray, shots: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        return (self._by_basis if parts else self._sampled).draw(angles, slots, shots, rng)
 
     def _windows(self, strings: PauliList) -> Windows:
         return Windows(self._circuit, strings, self._noise, self._executor)
