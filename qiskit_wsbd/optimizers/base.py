@@ -6,7 +6,7 @@ import inspect
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from qiskit_algorithms.optimizers import Optimizer, OptimizerSupportLevel
@@ -16,11 +16,13 @@ from scipy.optimize import OptimizeResult
 from .. import checks
 from ..adapters import adapt, problem_of
 from ..adapters.scipy import scipy_result, scipy_settings
+from ..cost import Prices
 from ..problems.base import Objective
 from ..problems.bounds import Bounds
-from ..steps.stock import stock_name
+from ..steps.stock import stock_name, stock_settings
 from ..steps.tuning import Tuning
 from ..training.dry_run import Estimate, estimate
+from ..training.host import Host
 from ..training.limits import check_limits
 from ..training.loop import Plan
 from ..training.result import Result
@@ -63,6 +65,8 @@ class BaseOptimizer(Optimizer, LearningOptimizer):
     tuning = Tuning()
     step: Any
     batch_size: int | None
+    prices: Prices | None
+    progress: bool | None
 
     def __init__(self, step: Any = None, **shared: Any) -> None:
         super().__init__()
@@ -97,16 +101,22 @@ class BaseOptimizer(Optimizer, LearningOptimizer):
             The parameters, with the cost and history of finding them.
         """
         start = checks.start(x0)
-        recipe, last = self._recipe(), self.last_result
-        host = adapt(fun, jac, len(start), self.callback, recipe.settings.prices)
+        last, host = self.last_result, adapt(fun, jac, len(start), self.callback, self.prices)
         if last is not None:  # a further fit of this optimizer, not the same code again
             host = replace(host, redraws=False)
         if last is not None and last.nit > 0 and np.array_equal(last.x, start):
             host = replace(host, warm=True)
+        return self._complete(self._prepare(host, start, bounds))
+
+    def _prepare(self, host: Host, start: np.ndarray, bounds: Any = None) -> Run:
+        recipe = self._recipe()
         check_limits(recipe, host, start)
-        self._last = run = prepare(recipe, host, start, bounds)
+        return prepare(recipe, host, start, bounds)
+
+    def _complete(self, run: Run) -> Result:
+        self._last, host = run, run.host
         try:
-            run.complete(recipe.settings.progress)
+            run.complete(self.progress)
         finally:
             self._last = result = run.result()
             if host.account:
@@ -166,9 +176,34 @@ class BaseOptimizer(Optimizer, LearningOptimizer):
 
     def set_options(self, **settings: Any) -> None:
         """Change some settings. Qiskit's base class would store them and never use them."""
-        changed = type(self)(**self.settings | settings)
+        changed = type(self)(**self._changed(settings))
         changed.callback, changed._last = self.callback, self._last
         self.__dict__ = changed.__dict__
+
+    def _changed(self, settings: dict[str, Any]) -> dict[str, Any]:
+        return self.settings | settings
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The settings, as scikit-learn asks for them. If `deep`, those of the step follow, as `step__lr`."""
+        inner = _params_of(self.settings["step"]) if deep else {}
+        return self.settings | {f"step__{name}": value for name, value in inner.items()}
+
+    def set_params(self, **params: Any) -> Self:
+        """Change some of `get_params`. A step is replaced by a changed copy, since others may share it."""
+        inner = {name[6:]: params.pop(name) for name in list(params) if name.startswith("step__")}
+        step = params.get("step", self.settings["step"])
+        known = [*self.settings, *(f"step__{name}" for name in _params_of(step))]
+        for name in sorted({*params, *(f"step__{name}" for name in inner)}.difference(known)):
+            raise ValueError(f"{self!r} has no setting {name}. {checks.suggestion(name, known)}")
+        if inner and isinstance(step, BaseOptimizer):
+            params["step"] = step.__sklearn_clone__().set_params(**inner)
+        elif inner:
+            params["step"] = type(step)(**_params_of(step) | inner)
+        self.set_options(**params)
+        return self
+
+    def __sklearn_clone__(self) -> Self:
+        return type(self)(**self.settings)
 
     def __repr__(self) -> str:
         defaults = self._defaults()
@@ -186,4 +221,10 @@ class BaseOptimizer(Optimizer, LearningOptimizer):
         self._last = state["last_result"]
 
     def __deepcopy__(self, memo: dict[int, Any]) -> BaseOptimizer:
-        return type(self)(**self.settings)  # unlike a saved optimizer, a copy keeps its callback and executor
+        return self.__sklearn_clone__()  # unlike a saved optimizer, a copy keeps its callback and executor
+
+
+def _params_of(step: Any) -> dict[str, Any]:
+    if isinstance(step, BaseOptimizer):
+        return step.get_params()
+    return stock_settings(step) if stock_name(step) else {}

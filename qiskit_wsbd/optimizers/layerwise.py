@@ -82,6 +82,12 @@ class Layerwise(BaseOptimizer):
         """The keywords that build an equal optimizer."""
         return super().settings | {"step": self._wsbd or self.step}
 
+    def _changed(self, settings: dict[str, Any]) -> dict[str, Any]:
+        """Keywords that came from the old step, or from nowhere, are left for a new step to give."""
+        inherited = self._wsbd.settings if self._wsbd else SHARED
+        passed_on = [name for name in SHARED if name != "step" and self.settings[name] == inherited[name]]
+        return {name: value for name, value in self.settings.items() if name not in passed_on} | settings
+
     def _plan(self, objective: Objective, x0: np.ndarray, bounds: Bounds | None, warm: bool) -> Plan:
         # AdaptVQE goes on from its last result too, with one parameter more.
         last, info = self.last_result, objective.info

@@ -176,7 +176,7 @@ class Run:
     def _evaluate(self) -> None:
         """Measure the solution, and go back to the start if that is measured to be better."""
         fit, objective = self.fit, self.fit.objective
-        start, self.x = fit.reported(fit.state.escape.start), fit.solution
+        start, self.x = fit.reported(fit.state.escape.start), self.result().x
         compared = self._guarded and math.isinf(fit.state.stop.lowest) and not np.array_equal(start, self.x)
         try:
             points = [self.x, start][: 1 + compared]
