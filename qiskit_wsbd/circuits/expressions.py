@@ -18,7 +18,7 @@ from qiskit.circuit import Parameter, ParameterExpression
 
 Expression: TypeAlias = ParameterExpression | float
 
-# All products of k variables take 2**k bindings, so more variables are only tried as a plain sum.
+# All products of k variables take 2**k bindings, so more variables are only tried singly and in pairs.
 _MOST_FACTORS = 8
 # Where coefficients are read: a large power of two, so that rounding hardly touches them.
 _CORNER = 1024.0
@@ -114,21 +114,27 @@ def formula_of(expression: Expression, columns: Mapping[Parameter, int]) -> Form
     general = General(expression, dict(sorted(variables.items())))
     if "abs(" in (text := str(expression)) or "sign(" in text:  # a few points could miss the kink
         return general
-    polynomial = _interpolate(general)
+    for most in (1, 2, len(variables)) if len(variables) <= _MOST_FACTORS else (1, 2):
+        if _agrees(polynomial := _interpolate(general, most), general):
+            return polynomial
+    return general
+
+
+def _agrees(polynomial: Polynomial, general: General) -> bool:
     for scale in (0.9, -1.7, 31.0):
         point = {column: scale * math.sin(1.0 + i) for i, column in enumerate(general.variables)}
         guess = polynomial(point)  # type: ignore[arg-type]
         if not math.isclose(guess, general.at(*point.values()), rel_tol=1e-11, abs_tol=1e-13):
-            return general
-    return polynomial
+            return False
+    return True
 
 
-def _interpolate(general: General) -> Polynomial:
+def _interpolate(general: General, most: int) -> Polynomial:
     """The polynomial that agrees with `general` at the corners of a cube, found from the lowest degree up."""
     columns = list(general.variables)
     constant = general.at(*[0.0] * len(columns))
     terms: dict[tuple[int, ...], float] = {}
-    for degree in range(1, (len(columns) if len(columns) <= _MOST_FACTORS else 1) + 1):
+    for degree in range(1, most + 1):
         for product in combinations(columns, degree):
             value = general.at(*(_CORNER * (column in product) for column in columns))
             lower = sum(

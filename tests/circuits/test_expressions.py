@@ -61,3 +61,10 @@ def test_feature_maps_and_shifted_angles_have_exact_coefficients():
     assert formula_of(np.pi / 3 - b, columns) == Polynomial(np.pi / 3, ((-1.0, (1,)),))
     assert formula_of(a * b + c, columns).derivative(0) == Polynomial(0, ((1.0, (1,)),))
     assert formula_of(2 * (np.pi - a) * (np.pi - b), columns).terms[-1] == (2.0, (0, 1))
+
+
+def test_a_weighted_sum_of_many_features_is_a_polynomial():
+    many = ParameterVector("many", 17)
+    expression = many[16] + sum(many[i] * many[8 + i] for i in range(8))
+    terms = ((1.0, (16,)), *((1.0, (i, 8 + i)) for i in range(8)))
+    assert formula_of(expression, {p: i for i, p in enumerate(many)}) == Polynomial(0.0, terms)
