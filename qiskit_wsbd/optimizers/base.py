@@ -92,7 +92,7 @@ class BaseOptimizer(Optimizer, LearningOptimizer):
         """Train, starting from `x0`.
 
         Args:
-            fun: What a Qiskit host passes, an `Energy`, or any function of the parameters.
+            fun: What a Qiskit host passes, an `Energy`, a `Problem`, or any function of the parameters.
             x0: The initial point.
             jac: Never called, since it would pay for frozen parameters. It tells which model is training.
             bounds: A (low, high) pair for each parameter, with None for no limit.
@@ -142,7 +142,7 @@ class BaseOptimizer(Optimizer, LearningOptimizer):
         """A dry run: what a step and a whole fit would cost, beside a full gradient. Nothing is sent.
 
         Args:
-            model: A classifier or regressor, a VQE, SamplingVQE or QAOA, or an `Energy`.
+            model: A classifier or regressor, a VQE, SamplingVQE or QAOA, an `Energy` or a `Problem`.
             X: A model's features, or an eigensolver's operator.
             y: A model's labels or targets.
             x0: The start, since a good one is refined at another cost. By default the model's

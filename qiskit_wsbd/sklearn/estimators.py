@@ -1,0 +1,296 @@
+"""`QuantumClassifier` and `QuantumRegressor`: scikit-learn's conventions around one circuit and one fit."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from qiskit.circuit import QuantumCircuit
+from qiskit.passmanager import BasePassManager
+from scipy.sparse import issparse
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone, is_classifier
+from sklearn.model_selection import train_test_split
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils import Tags, check_random_state, compute_sample_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+
+from .. import checks
+from ..circuits.readout import Observables
+from ..optimizers.base import BaseOptimizer
+from ..optimizers.wsbd import WSBD
+from ..problems.losses import Loss, Squared
+from ..problems.model import Model
+from ..problems.problem import CircuitProblem
+from ..problems.propagation import Propagation
+from ..runners.as_run import as_run
+from ..runners.connection import Connection, Execution
+from ..runners.metering import Meter
+from ..runners.traits import is_device
+from ..training.host import Host
+from .circuits import UploadProblem, assembled, observables, random_start
+from .head import LogLoss, Scaled, fitted_head, log_probabilities
+from .run import EstimatorRun
+
+# The scales under which the circuit is trained: from outputs to logits, and to standardised targets.
+LOGIT_SCALE, TARGET_SCALE = 12.0, 6.0
+SMOOTHING = 0.1
+VALIDATION_SHARE = 0.2
+_FEATURES: dict[str, Any] = {"accept_sparse": "csr", "dtype": float}
+
+
+class QuantumEstimator(BaseEstimator, ABC):
+    """What both estimators share. They predict from `scale_`·⟨`observables_`⟩ + `offset_`.
+
+    Args:
+        feature_map: A circuit with one parameter for each feature, which it gets unscaled. By default the
+            features are standardised, and uploaded with trainable weights.
+        ansatz: The circuit that follows it. Its parameters are the weights, except any that it shares with
+            `feature_map`. By default `efficient_su2` after a `feature_map`, and else more uploads.
+        optimizer: A `WSBD` or `Layerwise`, which holds any budget. By default, `WSBD()`.
+        primitive: A V2 Estimator or Sampler, for `fit` and `predict`. By default the built-in simulator.
+        pass_manager: Transpiles the circuit, once in each fit.
+        early_stopping: The share of the samples to hold out, or True for a fifth. The fit then stops once
+            their loss has stopped falling, and keeps the weights at which it was lowest.
+        random_state: Draws the start and the held-out samples, and seeds an optimizer that has no `seed`.
+
+    Attributes:
+        weights_: The trained values of `weight_params_`.
+        result_: The optimizer's `Result`. Its cost covers every circuit that `fit` ran.
+        optimizer_: The copy of `optimizer` that trained. After Ctrl-C, see its `last_result`.
+        circuit_: The circuit as it runs.
+        input_params_: Its parameters that take (X − `input_offset_`) / `input_scale_`.
+        validation_losses_: The held-out loss at each validation.
+    """
+
+    def __init__(
+        self,
+        feature_map: QuantumCircuit | None = None,
+        ansatz: QuantumCircuit | None = None,
+        *,
+        optimizer: BaseOptimizer | None = None,
+        primitive: Any = None,
+        pass_manager: Any = None,
+        early_stopping: bool | float = False,
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        self.feature_map, self.ansatz, self.optimizer = feature_map, ansatz, optimizer
+        self.primitive, self.pass_manager = primitive, pass_manager
+        self.early_stopping, self.random_state = early_stopping, random_state
+
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: Any = None, initial_weights: ArrayLike | None = None
+    ) -> Self:
+        """Train the circuit, from `initial_weights` or a random start, and then its scale and offset."""
+        vars(self).pop("weights_", None)  # a fit that fails must not leave parts of two models
+        rng = check_random_state(self.random_state)
+        self.optimizer_ = self._optimizer(rng)
+        regression = {} if is_classifier(self) else {"multi_output": True, "y_numeric": True}
+        features, labels = validate_data(self, X, y, **_FEATURES, **regression)
+        sample_weight = _check_sample_weight(sample_weight, features, dtype=float, ensure_non_negative=True)
+        targets, sample_weight = self._encoded(labels, sample_weight)
+        self._build(
+            features.shape[1], 1 if is_classifier(self) and targets.shape[1] == 2 else targets.shape[1]
+        )
+        self._train(*_merged(_dense(features), targets, sample_weight), initial_weights, rng)
+        return self
+
+    @abstractmethod
+    def _encoded(self, y: np.ndarray, sample_weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The targets as (samples, columns), and each sample's whole weight."""
+
+    @abstractmethod
+    def _losses(self, samples: int) -> tuple[Scaled, Loss]:
+        """The loss that the circuit is trained on, and the head's."""
+
+    def _optimizer(self, rng: np.random.RandomState) -> BaseOptimizer:
+        wanted = (
+            "a WSBD or a Layerwise. Qiskit's ADAM, SPSA and GradientDescent go inside, as in WSBD(ADAM())"
+        )
+        checks.optional_instance("optimizer", self.optimizer, BaseOptimizer, wanted)
+        optimizer, seed = clone(self.optimizer or WSBD()), rng.randint(2**31 - 1)
+        if self.early_stopping and optimizer.checkpoint:
+            raise ValueError("A checkpoint does not hold the best weights of early_stopping. Leave one out.")
+        return optimizer.set_params(seed=seed) if optimizer.seed is None else optimizer
+
+    def _build(self, features: int, outputs: int) -> None:
+        wanted = "one from generate_preset_pass_manager"
+        checks.optional_instance("pass_manager", self.pass_manager, BasePassManager, wanted)
+        circuit, self.input_params_, self.weight_params_ = assembled(
+            self.feature_map, self.ansatz, features, outputs
+        )
+        self.circuit_, self.observables_ = (
+            as_run(circuit, self.primitive),
+            observables(circuit.num_qubits, outputs),
+        )
+        if self.pass_manager is not None:
+            self.circuit_ = self.pass_manager.run(circuit)
+            layout = self.circuit_.layout, self.circuit_.num_qubits
+            self.observables_ = [operator.apply_layout(*layout) for operator in self.observables_]
+        self._model = self._as_model()
+
+    def _as_model(self) -> Model:
+        return Model(self.circuit_, self.weight_params_, Observables(self.observables_), self.input_params_)
+
+    def _train(
+        self, X: np.ndarray, y: np.ndarray, weights: np.ndarray, start: Any, rng: np.random.RandomState
+    ) -> None:
+        size, features = len(self.weight_params_), X.shape[1]
+        start = random_start(self.weight_params_, features, rng) if start is None else checks.start(start)
+        if len(start) != size:
+            raise ValueError(f"initial_weights has {len(start)} values, but the circuit has {size} weights.")
+        self.input_offset_, self.input_scale_ = np.zeros(features), np.ones(features)
+        if self.feature_map is None:  # the more features turn a qubit, the less each should
+            self.input_offset_, self.input_scale_ = _moments(X, weights)
+            self.input_scale_ *= features
+        X, (center, spread) = self._inputs(X), (0.0, 1.0) if is_classifier(self) else _moments(y, weights)
+        y = (y - center) / spread
+
+        def problem(rows: np.ndarray) -> CircuitProblem:
+            kind = UploadProblem if self.feature_map is None else CircuitProblem
+            plain = kind(self._model, X[rows], y[rows], loss, Execution(primitive=self.primitive))
+            return plain.weighted(weights[rows])
+
+        rows, held_out = np.arange(len(X)), None
+        if self.early_stopping:
+            share = VALIDATION_SHARE if self.early_stopping in (True,) else self.early_stopping
+            classes = y.argmax(axis=1) if is_classifier(self) else None
+            rows, held_out = train_test_split(
+                rows, test_size=checks.share("early_stopping", share, 1), stratify=classes, random_state=rng
+            )
+        loss, head_loss = self._losses(len(rows))
+        plain = self.optimizer_._prepare(Host(name=type(self).__name__, problem=problem(rows)), start)
+        run = EstimatorRun(**vars(plain), held_out=None if held_out is None else problem(held_out))
+        self.result_ = self.optimizer_._complete(run)
+        scale, offset = np.ones(len(self.observables_)), np.zeros(len(self.observables_))
+        if run.outputs is not None:
+            rows = rows[run.training.batch]
+            scale, offset = fitted_head(head_loss, loss.scale * run.outputs, y[rows], weights[rows])
+        self.scale_, self.offset_ = spread * loss.scale * scale, spread * offset + center
+        self.weights_, self.validation_losses_ = self.result_.x.copy(), np.array(run.validation_losses)
+
+    def _inputs(self, X: np.ndarray) -> np.ndarray:
+        return (X - self.input_offset_) / self.input_scale_
+
+    def _outputs(self, X: ArrayLike) -> np.ndarray:
+        check_is_fitted(self, "weights_")
+        inputs = self._inputs(_dense(validate_data(self, X, reset=False, **_FEATURES)))
+        rng = np.random.default_rng(self.optimizer_.settings["seed"])
+        network = Propagation(self._model, Connection(Execution(primitive=self.primitive), Meter(), rng))
+        return self.scale_ * network.forward(inputs, self.weights_) + self.offset_
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "weights_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse, tags.target_tags.multi_output = True, isinstance(self, RegressorMixin)
+        return tags
+
+    def __sklearn_clone__(self) -> Self:
+        """Clones share the primitive, since a copy would leave its session."""
+        bare = object.__new__(type(self))
+        vars(bare).update(vars(self), primitive=None)
+        return BaseEstimator.__sklearn_clone__(bare).set_params(primitive=self.primitive)
+
+    def __getstate__(self) -> dict[str, Any]:
+        if is_device(self.primitive):
+            raise TypeError(
+                "A pickle of this estimator would hold the credentials of its device. Call "
+                "set_params(primitive=None) first, and leave n_jobs unset."
+            )
+        return {name: value for name, value in super().__getstate__().items() if name != "_model"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if hasattr(self, "weights_"):
+            self._model = self._as_model()
+
+
+class QuantumClassifier(ClassifierMixin, QuantumEstimator):
+    """A circuit whose scaled outputs are the logits of the classes. Two classes take one output.
+
+    Args:
+        class_weight: "balanced", or a weight for each label. It multiplies `sample_weight`. The other
+            arguments and the attributes are those of `QuantumEstimator`.
+
+    Attributes:
+        classes_: The labels, in the order of `predict_proba`'s columns.
+    """
+
+    def __init__(
+        self,
+        feature_map: QuantumCircuit | None = None,
+        ansatz: QuantumCircuit | None = None,
+        *,
+        optimizer: BaseOptimizer | None = None,
+        primitive: Any = None,
+        pass_manager: Any = None,
+        early_stopping: bool | float = False,
+        class_weight: dict[Any, float] | str | None = None,
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        self.feature_map, self.ansatz, self.optimizer = feature_map, ansatz, optimizer
+        self.primitive, self.pass_manager, self.class_weight = primitive, pass_manager, class_weight
+        self.early_stopping, self.random_state = early_stopping, random_state
+
+    def _encoded(self, y: np.ndarray, sample_weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        check_classification_targets(y)
+        self.classes_, numbers = np.unique(y, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise ValueError(f"y holds only one class, {y[0]!r}. Give samples of two or more.")
+        one_hot = numbers[:, None] == np.arange(len(self.classes_))
+        return one_hot, sample_weight * compute_sample_weight(self.class_weight, y)
+
+    def _losses(self, samples: int) -> tuple[Scaled, Loss]:
+        # The head's labels are smoothed by only about one sample, as in Platt scaling.
+        return Scaled(LogLoss(SMOOTHING), LOGIT_SCALE), LogLoss(2 / (samples + 2))
+
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
+        """The logits, as (samples, classes), or for two classes that of the second, as (samples,)."""
+        logits = self._outputs(X)
+        return logits[:, 0] if logits.shape[1] == 1 else logits
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """The probability of each of `classes_`, as (samples, classes)."""
+        return np.exp(log_probabilities(self._outputs(X)))
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """The most probable label of each sample."""
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+
+class QuantumRegressor(RegressorMixin, QuantumEstimator):
+    """A circuit with one scaled output for each target, trained by least squares. See `QuantumEstimator`."""
+
+    def _encoded(self, y: np.ndarray, sample_weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        self.target_shape_ = y.shape[1:]
+        return _dense(y).astype(float).reshape(y.shape[0], -1), sample_weight
+
+    def _losses(self, samples: int) -> tuple[Scaled, Loss]:
+        return Scaled(Squared(), TARGET_SCALE), Squared()
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """The targets of each sample, shaped as in `fit`."""
+        return self._outputs(X).reshape(-1, *self.target_shape_)
+
+
+def _dense(array: Any) -> np.ndarray:
+    return array.toarray() if issparse(array) else array
+
+
+def _moments(columns: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's mean, and its standard deviation or 1."""
+    scaler = StandardScaler().fit(columns, sample_weight=weights)
+    return scaler.mean_, scaler.scale_
+
+
+def _merged(X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct samples that count, sorted, with their summed weights. A repeat then costs no circuits."""
+    if not (weights.any() and (weights >= 0).all()):
+        raise ValueError("The samples' weights are all zero, or some are negative. Give positive ones.")
+    rows, first = np.unique(np.hstack([X, y])[weights > 0], axis=0, return_inverse=True)
+    return rows[:, : X.shape[1]], rows[:, X.shape[1] :], np.bincount(first, weights[weights > 0])
