@@ -71,7 +71,7 @@ CONSTANTS = {
     "estimators.TARGET_SCALE": (3.0, 12.0),
     "estimators.SMOOTHING": (0.0, 0.2),
     "circuits.QUBITS": (3, 6),
-    "circuits.LEAST_LAYERS": (2, 4),
+    "circuits.LEAST_LAYERS": (1, 3),
 }
 
 
@@ -132,7 +132,7 @@ def constants(sets: dict[str, Data], seeds: range) -> str:
 
 def shots(sets: dict[str, Data], seeds: range) -> str:
     """The scores after training on sampled shots, under budgets. Predictions are exact."""
-    budgets = (300, 3000)
+    budgets = (100, 1000)
     optimizers = [WSBD(shots=1024, budget=Budget(qpu_seconds=seconds)) for seconds in budgets]
     rows = [
         [name, *(f"{cross_validate(data, seeds, optimizer=one)[0].mean():.1f}" for one in optimizers)]

@@ -36,7 +36,8 @@ class WSBD(BaseOptimizer):
         selection: "weighted" draws by score, "deterministic" keeps the top scores, "uniform" ignores them,
             and "layer" draws whole layers by their summed scores.
         reset_scores: Whether the scores of drawn parameters start again from zero.
-        prune: Whether to find parameters that cannot change the loss, and never pay for them.
+        prune: Whether to use the circuit's structure: parameters that cannot change the loss are never paid
+            for, and shifts that reach no common term share a circuit.
     """
 
     def __init__(

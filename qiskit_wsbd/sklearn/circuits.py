@@ -14,7 +14,7 @@ from .. import checks
 from ..problems.problem import CircuitProblem
 
 QUBITS, LEAST_LAYERS = 4, 2
-# The default encoding has no penalty on its weights, and overfits more features than this.
+# The default encoding has no penalty on its weights, and was tried on no more features than this.
 MOST_FEATURES = 32
 _SLOPE = "upload"
 
@@ -24,7 +24,7 @@ class UploadProblem(CircuitProblem):
 
     @cached_property
     def frequencies(self) -> np.ndarray:
-        """Under shots a step turns each gate alike, which would undo that. So slow weights pass for faster."""
+        """Under shots a weight's step is inverse to its frequency. That would undo it, so it is tempered."""
         return np.maximum(found := super().frequencies, np.sqrt(found))
 
 
@@ -35,7 +35,7 @@ def assembled(
     for name, given in (("feature_map", feature_map), ("ansatz", ansatz)):
         checks.optional_instance(name, given, QuantumCircuit, "a QuantumCircuit, or None")
     if feature_map is None:
-        # Each output needs its own weight for each feature, and few features need a layer more to bend enough.
+        # Each output needs its own weight for each feature, and few features need more harmonics.
         layers = max(LEAST_LAYERS + (features <= QUBITS), outputs)
         circuit, inputs = _uploads(features, *(QUBITS, layers) if ansatz is None else (ansatz.num_qubits, 1))
     else:

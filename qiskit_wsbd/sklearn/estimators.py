@@ -84,7 +84,7 @@ class QuantumEstimator(BaseEstimator, ABC):
         self, X: ArrayLike, y: ArrayLike, sample_weight: Any = None, initial_weights: ArrayLike | None = None
     ) -> Self:
         """Train the circuit, from `initial_weights` or a random start, and then its scale and offset."""
-        vars(self).pop("weights_", None)  # a fit that fails must not leave parts of two models
+        self.__dict__.pop("weights_", None)  # a fit that fails must not leave parts of two models
         rng = check_random_state(self.random_state)
         self.optimizer_ = self._optimizer(rng)
         regression = {} if is_classifier(self) else {"multi_output": True, "y_numeric": True}
@@ -155,7 +155,9 @@ class QuantumEstimator(BaseEstimator, ABC):
 
         rows, held_out = np.arange(len(X)), None
         if self.early_stopping:
-            share = VALIDATION_SHARE if self.early_stopping in (True,) else self.early_stopping
+            share = (
+                VALIDATION_SHARE if isinstance(self.early_stopping, bool | np.bool_) else self.early_stopping
+            )
             classes = y.argmax(axis=1) if is_classifier(self) else None
             rows, held_out = train_test_split(
                 rows, test_size=checks.share("early_stopping", share, 1), stratify=classes, random_state=rng
@@ -192,7 +194,7 @@ class QuantumEstimator(BaseEstimator, ABC):
     def __sklearn_clone__(self) -> Self:
         """Clones share the primitive, since a copy would leave its session."""
         bare = object.__new__(type(self))
-        vars(bare).update(vars(self), primitive=None)
+        bare.__dict__.update(vars(self), primitive=None)
         return BaseEstimator.__sklearn_clone__(bare).set_params(primitive=self.primitive)
 
     def __getstate__(self) -> dict[str, Any]:
