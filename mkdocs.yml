@@ -7,7 +7,12 @@ nav:
       - Notebooks: tutorials.md
   - How-to guides:
       - settings.md
+      - simulator.md
       - devices.md
+      - wide.md
+      - problems.md
+      - sklearn.md
+      - torch.md
       - checkpoints.md
       - layerwise.md
       - diagnostics.md
