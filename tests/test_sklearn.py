@@ -179,7 +179,11 @@ def test_a_search_over_the_optimizer_runs_in_parallel_as_it_does_alone():
 
 
 def test_a_pickle_names_only_public_classes_and_predicts_the_same():
-    model = QuantumClassifier(optimizer=WSBD(budget=Budget(jobs=20)), early_stopping=True).fit(*IRIS)
+    manager = generate_preset_pass_manager(1, GenericBackendV2(6, seed=0))
+    model = QuantumClassifier(
+        optimizer=WSBD(budget=Budget(jobs=20)), pass_manager=manager, early_stopping=True
+    )
+    model.fit(*IRIS)
     data = pickle.dumps(model)
     names = {
         text for _, text, _ in pickletools.genops(data) if isinstance(text, str) and "qiskit_wsbd" in text

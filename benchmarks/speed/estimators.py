@@ -55,7 +55,7 @@ def seconds_of(work: Callable[..., Any], *arguments: Any) -> float:
 
 def refits(build: Callable[[int], Any], first: int, X: np.ndarray, y: np.ndarray) -> Attempts:
     """Fresh fits, with half as many steps again each time."""
-    for rung in count():
+    for rung in range(12):
         model = build(math.ceil(first * 1.5**rung))
         yield model, seconds_of(model.fit, X, y)
 
@@ -78,6 +78,7 @@ def theirs(
 
     if rate is None:
         yield from refits(lambda steps: build(SLSQP({"maxiter": steps})), 2, X, y)
+        return
     model, seconds = build(Adam({"lr": rate}), batch_size=16, epochs=1, shuffle=False), 0.0
     order = np.random.default_rng(0).permutation(len(X))
     for first in count(0, CHUNK):

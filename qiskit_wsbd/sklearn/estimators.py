@@ -203,11 +203,13 @@ class QuantumEstimator(BaseEstimator, ABC):
                 "A pickle of this estimator would hold the credentials of its device. Call "
                 "set_params(primitive=None) first, and leave n_jobs unset."
             )
-        return {name: value for name, value in super().__getstate__().items() if name != "_model"}
+        state = {name: value for name, value in super().__getstate__().items() if name != "_model"}
+        # Qiskit's preset pass managers cannot be pickled, and a fitted circuit is already transpiled.
+        return state | {"pass_manager": None} if self.__sklearn_is_fitted__() else state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if hasattr(self, "weights_"):
+        if self.__sklearn_is_fitted__():
             self._model = self._as_model()
 
 
