@@ -25,6 +25,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from qiskit_wsbd import WSBD, Budget
+from qiskit_wsbd.problems.problem import CircuitProblem
 from qiskit_wsbd.sklearn import QuantumClassifier, QuantumRegressor
 
 from .mnist import load_mnist
@@ -127,18 +128,22 @@ def constants(sets: dict[str, Data], seeds: range) -> str:
         for value in values:
             with patch(f"qiskit_wsbd.sklearn.{name}", value):
                 rows.append([f"`{name.split('.')[1]}` = {value:g}", *scores()])
+    with patch("qiskit_wsbd.sklearn.estimators.random_start", lambda w, _, rng: rng.standard_normal(len(w))):
+        rows.append(["All start weights of size 1", *scores()])
     return table(["", *sets], rows)
 
 
 def shots(sets: dict[str, Data], seeds: range) -> str:
     """The scores after training on sampled shots, under budgets. Predictions are exact."""
-    budgets = (100, 1000)
-    optimizers = [WSBD(shots=1024, budget=Budget(qpu_seconds=seconds)) for seconds in budgets]
-    rows = [
-        [name, *(f"{cross_validate(data, seeds, optimizer=one)[0].mean():.1f}" for one in optimizers)]
-        for name, data in sets.items()
-    ]
-    return table(["Data", *(f"Score at {seconds:,} modelled QPU s, %" for seconds in budgets)], rows)
+
+    def scores(seconds: float) -> list[str]:
+        optimizer = WSBD(shots=1024, budget=Budget(qpu_seconds=seconds))
+        return [f"{cross_validate(data, seeds, optimizer=optimizer)[0].mean():.1f}" for data in sets.values()]
+
+    rows = [[f"{seconds:,}", *scores(seconds)] for seconds in (1000, 100)]
+    with patch("qiskit_wsbd.sklearn.estimators.UploadProblem", CircuitProblem):
+        rows.append(["100, without tempered frequencies", *scores(100)])
+    return table(["Modelled QPU seconds", *sets], rows)
 
 
 PARTS = {

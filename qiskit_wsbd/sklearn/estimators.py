@@ -91,9 +91,8 @@ class QuantumEstimator(BaseEstimator, ABC):
         features, labels = validate_data(self, X, y, **_FEATURES, **regression)
         sample_weight = _check_sample_weight(sample_weight, features, dtype=float, ensure_non_negative=True)
         targets, sample_weight = self._encoded(labels, sample_weight)
-        self._build(
-            features.shape[1], 1 if is_classifier(self) and targets.shape[1] == 2 else targets.shape[1]
-        )
+        binary = is_classifier(self) and targets.shape[1] == 2
+        self._build(features.shape[1], 1 if binary else targets.shape[1])
         self._train(*_merged(_dense(features), targets, sample_weight), initial_weights, rng)
         return self
 
@@ -106,9 +105,7 @@ class QuantumEstimator(BaseEstimator, ABC):
         """The loss that the circuit is trained on, and the head's."""
 
     def _optimizer(self, rng: np.random.RandomState) -> BaseOptimizer:
-        wanted = (
-            "a WSBD or a Layerwise. Qiskit's ADAM, SPSA and GradientDescent go inside, as in WSBD(ADAM())"
-        )
+        wanted = "a WSBD or a Layerwise, which can hold a Qiskit step, as in WSBD(ADAM())"
         checks.optional_instance("optimizer", self.optimizer, BaseOptimizer, wanted)
         optimizer, seed = clone(self.optimizer or WSBD()), rng.randint(2**31 - 1)
         if self.early_stopping and optimizer.checkpoint:
@@ -121,11 +118,10 @@ class QuantumEstimator(BaseEstimator, ABC):
         circuit, self.input_params_, self.weight_params_ = assembled(
             self.feature_map, self.ansatz, features, outputs
         )
-        self.circuit_, self.observables_ = (
-            as_run(circuit, self.primitive),
-            observables(circuit.num_qubits, outputs),
-        )
-        if self.pass_manager is not None:
+        self.observables_ = observables(circuit.num_qubits, outputs)
+        if self.pass_manager is None:
+            self.circuit_ = as_run(circuit, self.primitive)
+        else:
             self.circuit_ = self.pass_manager.run(circuit)
             layout = self.circuit_.layout, self.circuit_.num_qubits
             self.observables_ = [operator.apply_layout(*layout) for operator in self.observables_]
@@ -153,15 +149,7 @@ class QuantumEstimator(BaseEstimator, ABC):
             plain = kind(self._model, X[rows], y[rows], loss, Execution(primitive=self.primitive))
             return plain.weighted(weights[rows])
 
-        rows, held_out = np.arange(len(X)), None
-        if self.early_stopping:
-            share = (
-                VALIDATION_SHARE if isinstance(self.early_stopping, bool | np.bool_) else self.early_stopping
-            )
-            classes = y.argmax(axis=1) if is_classifier(self) else None
-            rows, held_out = train_test_split(
-                rows, test_size=checks.share("early_stopping", share, 1), stratify=classes, random_state=rng
-            )
+        rows, held_out = self._split(y, rng)
         loss, head_loss = self._losses(len(rows))
         plain = self.optimizer_._prepare(Host(name=type(self).__name__, problem=problem(rows)), start)
         run = EstimatorRun(**vars(plain), held_out=None if held_out is None else problem(held_out))
@@ -172,6 +160,19 @@ class QuantumEstimator(BaseEstimator, ABC):
             scale, offset = fitted_head(head_loss, loss.scale * run.outputs, y[rows], weights[rows])
         self.scale_, self.offset_ = spread * loss.scale * scale, spread * offset + center
         self.weights_, self.validation_losses_ = self.result_.x.copy(), np.array(run.validation_losses)
+
+    def _split(self, y: np.ndarray, rng: np.random.RandomState) -> tuple[np.ndarray, np.ndarray | None]:
+        """The indices of the samples to train on, and of any to hold out."""
+        rows, share = np.arange(len(y)), self.early_stopping
+        if not share:
+            return rows, None
+        size = (
+            VALIDATION_SHARE
+            if isinstance(share, bool | np.bool_)
+            else checks.share("early_stopping", share, 1)
+        )
+        classes = y.argmax(axis=1) if is_classifier(self) else None
+        return train_test_split(rows, test_size=size, stratify=classes, random_state=rng)
 
     def _inputs(self, X: np.ndarray) -> np.ndarray:
         return (X - self.input_offset_) / self.input_scale_
