@@ -21,7 +21,7 @@ from qiskit_ibm_runtime.fake_provider import FakeFez, FakeManilaV2
 
 from qiskit_wsbd.circuits.lowering import lower
 from qiskit_wsbd.circuits.readout import Classes, Observables
-from qiskit_wsbd.simulator.density import DeviceNoise, NoisySimulator, noisy_gates, plan, simulator
+from qiskit_wsbd.simulator.density import DeviceNoise, NoisySimulator, evolution, noisy_gates, plan, simulator
 
 STANDARD = get_standard_gate_name_mapping()
 GATES = ("rz", "sx", "x", "rx", "u", "id", "reset", "cx", "ecr", "cz", "rzz", "rzx")
@@ -135,15 +135,16 @@ def test_exact_values_match_aer():
         np.testing.assert_allclose(exact(sim, angles)[2], values, atol=1e-9, rtol=0)
 
 
-@pytest.mark.parametrize("backend", [FakeFez, FakeManilaV2])
-def test_a_routed_circuit_on_a_fake_backend_matches_aer(backend):
+@pytest.mark.parametrize(("backend", "scheduling"), [(FakeFez, None), (FakeManilaV2, "asap")])
+def test_a_routed_circuit_on_a_fake_backend_matches_aer(backend, scheduling):
     backend, ansatz = backend(), real_amplitudes(3, reps=1, entanglement="full")
-    isa = transpile(ansatz, backend, optimization_level=1, seed_transpiler=0)
+    isa = transpile(ansatz, backend, optimization_level=1, seed_transpiler=0, scheduling_method=scheduling)
     operator = SparsePauliOp(["XYZ", "ZZI"], [1, 0.5]).apply_layout(isa.layout)
     lowered, readout, noise = lower(isa, isa.parameters), Observables([operator]), DeviceNoise(backend)
     row = np.random.default_rng(0).uniform(-3, 3, len(lowered.expressions))
     model = noise.aer_model(qubit for gate in lowered.gates for qubit in gate.qubits)
     found = exact(NoisySimulator(lowered, readout, noise), row[None])[0]
+    assert ("delay" in lowered.circuit.count_ops()) == bool(scheduling)
     (expected,) = oracle([(lowered, readout, row)], backend, model)
     np.testing.assert_allclose(found, expected, atol=1e-9, rtol=0)
 
@@ -163,10 +164,10 @@ def test_the_model_of_some_qubits_is_that_part_of_aers():
 @pytest.mark.parametrize("backward_runs", [0, 1000])
 @pytest.mark.parametrize("seed", range(10))
 def test_both_ways_to_shifts_match_plain_runs(monkeypatch, seed, backward_runs):
-    monkeypatch.setattr(simulator, "_BACKWARD_RUNS", backward_runs)
+    monkeypatch.setattr(simulator, "BACKWARD_RUNS", backward_runs)
     if seed % 2:  # checkpoints, and many batches
         monkeypatch.setattr(plan, "_KEPT_PACKS", 0)
-        monkeypatch.setattr(simulator, "_BATCH", 64)
+        monkeypatch.setattr(evolution, "BATCH", 64)
     sim, _, readout, angles, rng = random_case(seed, sampled=True)
     angles[1] = angles[0]
     slots = rng.permutation(angles.shape[1])[:8]
@@ -200,8 +201,8 @@ def test_encoded_states_are_reused_and_change_nothing(monkeypatch, seed, room):
     slots = np.arange(len(lowered.expressions))
     late = [slot for slot in slots[-3 - seed :] if isinstance(lowered.expressions[slot], Parameter)]
     whole = NoisySimulator(lowered, readout, device()[2])
-    monkeypatch.setattr(simulator, "_cheapest", lambda plan, trained: plan(True))
-    monkeypatch.setattr(simulator, "_ENCODED", room)
+    monkeypatch.setattr(evolution, "_cheapest", lambda planner: planner(True))
+    monkeypatch.setattr(evolution, "_ENCODED", room)
     trained = replace(lowered, weights=frozenset(lowered.expressions[slot] for slot in late))
     split = NoisySimulator(trained, readout, device()[2])
     angles = rng.normal(size=(4, len(slots)))
@@ -213,7 +214,7 @@ def test_encoded_states_are_reused_and_change_nothing(monkeypatch, seed, room):
         weights = rng.normal(size=(1, 1, readout.size))
         found, expected = (sim.adjoint(angles[rows], wanted, weights)[1] for sim in (split, whole))
         np.testing.assert_allclose(found, expected, atol=1e-12)
-    assert len(split._encoded) == (4 if room else 0)
+    assert len(split._evolution._encoded) == (4 if room else 0)
 
 
 def bell(operator, **options):

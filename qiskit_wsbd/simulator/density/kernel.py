@@ -72,7 +72,7 @@ def run(
         np.empty((len(angles), len(entries))),
         np.zeros((2, len(angles), len(wanted), weights.shape[1])),
     )
-    # After an encoding, rows tend to differ in their initial states alone, and one sum's costates serve all.
+    # After an encoding, rows differ in few blocks. Beyond those, one sum's costates serve all rows.
     shared = stretch.start > 0 and weights.shape[:2] == (1, 1)
     rooms = program.rooms if shared else np.arange(len(program.rooms)) % 2 * program.largest
     sizes = (
@@ -122,8 +122,8 @@ def _run(
     for rotation in wanted:
         chosen[rotation], earliest = True, earliest if rotation < 0 else min(earliest, rotation)
     for row in range(len(angles)):
-        first = _multiply_out(program, space, stretch, angles, row)
-        known = shared and row > 0 and first == stretch.stop
+        first, last = _multiply_out(program, space, stretch, angles, row)
+        known = last + 1 if shared and row > 0 else stretch.stop + 1
         if row < len(stretch.initial):
             first = stretch.start
             for i in range(stretch.initial.shape[1]):
@@ -139,9 +139,11 @@ def _run(
 
 
 @inner
-def _multiply_out(program: Program, space: _Workspace, stretch: Stretch, angles: np.ndarray, row: int) -> int:
-    """Update the matrices of the blocks whose angles have changed, and return the first of them."""
-    first, turned = stretch.stop, space.small[0]
+def _multiply_out(
+    program: Program, space: _Workspace, stretch: Stretch, angles: np.ndarray, row: int
+) -> tuple[int, int]:
+    """Update the matrices of the blocks whose angles have changed, and return the first and the last of them."""
+    first, last, turned = stretch.stop, -1, space.small[0]
     for block in range(first - 1, stretch.start - 1, -1):
         start, stop, stale = program.starts[block, 0], program.starts[block + 1, 0], row == 0
         for r in range(start, stop):
@@ -150,13 +152,13 @@ def _multiply_out(program: Program, space: _Workspace, stretch: Stretch, angles:
                 stale = True
         if not stale:
             continue
-        first = block
+        first, last = block, max(last, block)
         _copy(program.fixed[stop + block], space.products[stop + block])
         for r in range(stop - 1, start - 1, -1):
             _copy(space.products[r + block + 1], turned)
             _rotate(turned, program.pairs[r], space.turns[r, 0], -space.turns[r, 1])
             _apply(program.fixed[r + block], space.grid[0], space.grid[1], turned, space.products[r + block])
-    return first
+    return first, last
 
 
 @inner
@@ -176,14 +178,14 @@ def _backward(
     weights: np.ndarray,
     chosen: np.ndarray,
     earliest: int,
-    known: bool,
+    known: int,
 ) -> None:
     """Fill in the `parts` of the `chosen` rotations, for one weighted sum of the final state's entries.
 
-    If its costates are `known` from the row before, they are not computed again.
+    The costates from the one before block `known` on are those of the row before.
     """
     last, gradient, spare = len(program.columns) - 1, space.small[0], space.small[1]
-    if not known:
+    if known > last + 1:
         final = space.costates[space.rooms[last + 1] :]
         _clear(final, _count(program, last))
         for i in range(len(entries)):
@@ -206,7 +208,7 @@ def _backward(
                 _sinusoid(gradient, space.products[r + block + 1], program.pairs[r], space.parts[r])
         if start <= earliest:
             return
-        if not known:
+        if block < known:
             _clear(before, _count(program, block - 1))
             _pull_back(after, offsets, columns, space.products[start + block], space, before)
 

@@ -5,13 +5,10 @@ Basis rotations and readout errors are part of the last blocks, so an entry is t
 
 from __future__ import annotations
 
-from functools import cache
-
 import numpy as np
 from qiskit.quantum_info import PauliList
-from scipy.linalg import hadamard
 
-from ...circuits.readout import Classes, Observables
+from ...circuits.readout import Classes, Observables, walsh
 from ..reading import distinct
 from .plan import Plan, letters
 
@@ -96,7 +93,7 @@ def pauli_basis(terms: PauliList, weights: np.ndarray, plan: Plan, merge: bool) 
     entries, pivots = _products(measured if merge else 3 * np.eye(len(plan.paulis), dtype=np.uint8), plan)
     spectrum = np.zeros((weights.shape[1], len(entries)))
     spectrum[:, (measured[:, pivots] > 0) @ (1 << np.arange(len(pivots)))] = weights.T
-    values = _walsh(spectrum).T * len(entries)
+    values = walsh(spectrum).T
     first = levels = np.arange(len(entries))
     if merge:
         first, levels = distinct([np.round(column / (np.abs(column).max() or 1), 13) for column in values.T])
@@ -132,13 +129,4 @@ def _entries(paulis: np.ndarray, plan: Plan) -> np.ndarray:
 def _walsh(values: np.ndarray) -> np.ndarray:
     """The Walsh transform along the last axis, divided by its length."""
     size = values.shape[-1]
-    low = min(size, 1 << max(5, size.bit_length() // 2))
-    halfway = values.reshape(-1, low) @ _hadamard(low)
-    if low < size:
-        halfway = _hadamard(size // low) @ halfway.reshape(-1, size // low, low)
-    return halfway.reshape(values.shape)
-
-
-@cache
-def _hadamard(size: int) -> np.ndarray:
-    return hadamard(size, float) / size
+    return walsh(values.reshape(-1, size)).reshape(values.shape) / size if values.size else values

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
-from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -13,21 +12,9 @@ from scipy.linalg import block_diag
 from ...circuits.lowering import LoweredCircuit
 from ...circuits.readout import Classes, Observables, Readout
 from ..reading import group_weights
-from ..threads import Workers, blocks, thread_count
+from .evolution import BACKWARD_RUNS, BATCH, NO_SLOTS, NO_SUMS, Evolution, batches, rows_of
 from .noise import DeviceNoise
-from .plan import Block, Plan, Unsupported
-from .program import compile_plan
 from .reading import Basis, Sums, class_basis, pauli_basis
-
-# A run backwards costs about this many forwards. Both shifts of a slot cost one, as each starts halfway.
-_BACKWARD_RUNS = 3
-# Rows are taken in batches whose arrays hold about this many numbers.
-_BATCH = 1 << 22
-# The states that follow an encoding of the data are kept between calls, up to this many numbers (256 MiB).
-_ENCODED = 1 << 25
-# That is worth it if the whole circuit writes this many packs, a tenth of a millisecond's work.
-_HEAVY = 1 << 14
-_NO_SLOTS, _NO_SUMS, _NO_QUBITS = np.empty(0, np.int64), np.empty((1, 0, 0)), np.ones((1, 1))
 
 Readings = Sequence[Sums | Basis]
 
@@ -51,19 +38,11 @@ class NoisySimulator:
         keep_best: bool = False,
         executor: Executor | None = None,
     ) -> None:
-        from . import kernel  # imports Numba, which is slow
-
-        self._plan = plan = _cheapest(
-            partial(Plan, circuit, readout, noise, sampled, keep_best), bool(circuit.weights)
-        )
-        self._program, self._slots = compile_plan(plan, circuit, noise)
-        self._kernel, self._readout, self.keeps_best = kernel, readout, keep_best
+        self._evolution = evolution = Evolution(circuit, readout, noise, sampled, keep_best, executor)
+        self._plan, self._slots, self._width = evolution.plan, evolution.slots, circuit.circuit.num_qubits
+        self._readout, self.keeps_best = readout, keep_best
         self._rotations = np.full(len(circuit.expressions), -1)
         self._rotations[self._slots] = np.arange(len(self._slots))
-        self._workers = Workers(executor, 0, 128 * (plan.packs + 2 * plan.largest))
-        self._executor, self._width = executor, circuit.circuit.num_qubits
-        self._run_work = 8 * (_packs(plan.blocks) + 16 * len(self._slots))
-        self._encoded: dict[bytes, np.ndarray] = {}
 
     def shifted(
         self, angles: np.ndarray, slots: np.ndarray, shots: int, repeats: int, rng: np.random.Generator
@@ -97,7 +76,7 @@ class NoisySimulator:
         Returns:
             Each basis's part of the means, and its variance, as (rows, 2, bases, outputs).
         """
-        angles, wanted = self._checked(angles, _NO_SLOTS)
+        angles, wanted = self._checked(angles, NO_SLOTS)
         if copies.shape != (shape := (len(angles), len(getattr(self._readout, "parts", ())))):
             raise ValueError(f"copies has the shape {copies.shape}. Give {shape}: the rows by the parts.")
         out = np.zeros((len(angles), 2, shape[1], 1))
@@ -116,9 +95,9 @@ class NoisySimulator:
         (angles, wanted), reading = self._checked(angles, slots), self._exact
         outputs = np.empty((len(angles), reading.size))
         derivatives = np.empty((len(angles), len(wanted), weights.shape[1]))
-        for rows in _batches(len(angles), (1 + weights.shape[1]) * len(reading.entries)):
-            sums = reading.weigh(_of(weights, rows))
-            values, (_, derivatives[rows]) = self._run(angles[rows], reading.entries, sums, wanted)
+        for rows in batches(len(angles), (1 + weights.shape[1]) * len(reading.entries)):
+            sums = reading.weigh(rows_of(weights, rows))
+            values, (_, derivatives[rows]) = self._evolution.run(angles[rows], reading.entries, sums, wanted)
             outputs[rows] = reading.read(values)
         return outputs, derivatives
 
@@ -154,7 +133,8 @@ class NoisySimulator:
     ) -> Iterator[tuple[slice, slice | np.ndarray, list[np.ndarray]]]:
         """Batches of rows and of their 1 + 2·slots points, with each reading as (rows, points, its size).
 
-        A run backwards gives all shifts of one value, and runs forwards all values of one shift.
+        A run backwards gives all shifts of one value, and runs forwards all values of one shift. Both shifts
+        of a slot cost one run forwards, as each starts halfway.
         """
         if not readings:
             return
@@ -163,10 +143,10 @@ class NoisySimulator:
         spans = [slice(end - len(r.entries), end) for r, end in zip(readings, ends, strict=True)]
         # Chances add up to one, so the last of a basis needs no run of its own.
         free = [reading.size - isinstance(reading, Basis) for reading in readings]
-        if k and _BACKWARD_RUNS * sum(free) <= k + _BACKWARD_RUNS and sum(free) * len(entries) <= 4 * _BATCH:
+        if k and BACKWARD_RUNS * sum(free) <= k + BACKWARD_RUNS and sum(free) * len(entries) <= 4 * BATCH:
             sums = block_diag(*(r.weigh(np.eye(n, r.size)) for r, n in zip(readings, free, strict=True)))
-            for rows in _batches(len(angles), len(entries) + 2 * k * (sum(free) + len(free))):
-                values, (a, b) = self._run(angles[rows], entries, sums[None], wanted)
+            for rows in batches(len(angles), len(entries) + 2 * k * (sum(free) + len(free))):
+                values, (a, b) = self._evolution.run(angles[rows], entries, sums[None], wanted)
                 changes = np.concatenate([np.zeros_like(a[:, :1]), b - a, -b - a], axis=1)
                 found = []
                 for reading, span, n in zip(readings, spans, free, strict=True):
@@ -179,63 +159,15 @@ class NoisySimulator:
         # In the order of their rotations, neighbouring points share the states before them.
         moved, signs = np.concatenate([[-1], wanted, wanted]), np.repeat([0, 1, -1], [1, k, k])
         order, size = moved.argsort(kind="stable"), len(entries) + angles.shape[1]
-        for some in _batches(len(order), size):
+        for some in batches(len(order), size):
             points = order[some]
             shifts = (moved[points, None] == np.arange(angles.shape[1])) * (np.pi / 2 * signs[points, None])
-            for rows in _batches(len(angles), len(points) * size):
+            for rows in batches(len(angles), len(points) * size):
                 shifted = angles[rows, None] + shifts
                 flat = shifted.reshape(len(shifted) * len(points), angles.shape[1])
-                values = self._run(flat, entries, _NO_SUMS, _NO_SLOTS)[0]
+                values = self._evolution.run(flat, entries, NO_SUMS, NO_SLOTS)[0]
                 values = values.reshape(len(shifted), len(points), len(entries))
                 yield rows, points, [r.read(values[..., s]) for r, s in zip(readings, spans, strict=True)]
-
-    def _run(
-        self, angles: np.ndarray, entries: np.ndarray, sums: np.ndarray, wanted: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """`kernel.run` to the end of the circuit, from the encoded states if the plan has any."""
-        cut, end = self._plan.cut, len(self._plan.blocks)
-        if not cut or ((wanted >= 0) & (wanted < self._program.starts[cut, 0])).any():
-            return self._threaded(0, end, _NO_QUBITS, angles, entries, sums, wanted)
-        return _joined(
-            self._threaded(cut, end, self._encode(angles[r]), angles[r], entries, _of(sums, r), wanted)
-            for r in _batches(len(angles), 16 * self._plan.blocks[cut - 1].packs)
-        )
-
-    def _encode(self, angles: np.ndarray) -> np.ndarray:
-        """Each row's state after the encoding. A fit meets each sample in many steps, and encodes it once."""
-        cut, known = self._plan.cut, self._encoded
-        keys = [row[: self._program.starts[cut, 0]].tobytes() for row in angles]
-        entries = np.arange(16 * self._plan.blocks[cut - 1].packs)
-        if new := {key: row for row, key in enumerate(keys) if key not in known}:
-            job = angles[list(new.values())], entries, _NO_SUMS, _NO_SLOTS
-            known = known | dict(zip(new, self._threaded(0, cut, _NO_QUBITS, *job)[0], strict=True))
-            if len(known) * len(entries) <= _ENCODED:
-                self._encoded = known
-        return np.array([known[key] for key in keys])
-
-    def _threaded(
-        self,
-        start: int,
-        stop: int,
-        initial: np.ndarray,
-        angles: np.ndarray,
-        entries: np.ndarray,
-        sums: np.ndarray,
-        wanted: np.ndarray,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """`kernel.run`, on threads if it is worth it. It draws no shot, so threads change no result."""
-        sums, stretch = np.ascontiguousarray(sums, np.float64), partial(self._kernel.Stretch, start, stop)
-        pieces = self._workers.pieces(len(angles) * self._run_work * (1 + _BACKWARD_RUNS * sums.shape[1]))
-        ranges = blocks(len(angles), pieces if self._executor else min(pieces, thread_count()))
-        jobs = [
-            (self._program, stretch(_of(initial, r)), angles[r], entries, _of(sums, r), wanted)
-            for r in ranges
-        ]
-        return (
-            self._kernel.run(*jobs[0])
-            if len(jobs) == 1
-            else _joined(self._workers.map(self._kernel.run, jobs))
-        )
 
     def _drawn(
         self, basis: Sums | Basis, chances: np.ndarray, shots: np.ndarray, rng: np.random.Generator
@@ -260,37 +192,3 @@ class NoisySimulator:
         if frequencies[level] and (record := self._readout.best):
             state = sum((level >> bit & 1) << qubit for bit, qubit in enumerate(self._plan.paulis))
             record.offer(values[level] + np.sum(self._readout.constants), state, frequencies[level])
-
-
-def _cheapest(plan: Callable[[bool], Plan], trained: bool) -> Plan:
-    """The plan with the encoding first, if the states after it are worth keeping. Else the plain one."""
-    plain = plan(False)
-    if trained and _packs(plain.blocks) > _HEAVY:
-        with suppress(Unsupported):
-            split = plan(True)
-            if (
-                split.segment == 1
-                and 3 * _packs(split.blocks[split.cut :]) + split.largest < _packs(plain.blocks)
-                and _packs(split.blocks) < 2 * _packs(plain.blocks)
-            ):
-                return split
-    return plain
-
-
-def _packs(passes: list[Block]) -> int:
-    return sum(block.packs for block in passes)
-
-
-def _of(array: np.ndarray, rows: slice) -> np.ndarray:
-    """Some `rows` of an array that may have one row for all."""
-    return array[rows] if len(array) > 1 else array
-
-
-def _joined(results: Iterable[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
-    values, parts = zip(*results, strict=True)
-    return np.concatenate(values), np.concatenate(parts, axis=1)
-
-
-def _batches(count: int, size: int) -> list[slice]:
-    """Ranges of `count` items, each of which takes `size` numbers."""
-    return blocks(count, 1 + count * size // _BATCH) if count else []
