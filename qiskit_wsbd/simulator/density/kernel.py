@@ -142,7 +142,7 @@ def _run(
 def _multiply_out(
     program: Program, space: _Workspace, stretch: Stretch, angles: np.ndarray, row: int
 ) -> tuple[int, int]:
-    """Update the matrices of the blocks whose angles have changed, and return the first and the last of them."""
+    """Update the matrices of the blocks whose angles have changed. Return the first and last of them."""
     first, last, turned = stretch.stop, -1, space.small[0]
     for block in range(first - 1, stretch.start - 1, -1):
         start, stop, stale = program.starts[block, 0], program.starts[block + 1, 0], row == 0
