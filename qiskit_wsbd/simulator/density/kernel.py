@@ -24,7 +24,7 @@ class _Workspace(NamedTuple):
 
     Attributes:
         states: All states.
-        costates: The weights on the states, each starting at its entry of `rooms`.
+        costates: The weights on the states before and after a block.
         offsets: Where each pack of a block's result is gathered from.
         products: For each fixed matrix, its product with the rest of its block.
         turns: Each rotation's cosine and sine.
@@ -35,7 +35,6 @@ class _Workspace(NamedTuple):
 
     states: np.ndarray
     costates: np.ndarray
-    rooms: np.ndarray
     offsets: np.ndarray
     products: np.ndarray
     turns: np.ndarray
@@ -72,19 +71,11 @@ def run(
         np.empty((len(angles), len(entries))),
         np.zeros((2, len(angles), len(wanted), weights.shape[1])),
     )
-    # After an encoding, rows differ in few blocks. Beyond those, one sum's costates serve all rows.
-    shared = stretch.start > 0 and weights.shape[:2] == (1, 1)
-    rooms = program.rooms if shared else np.arange(len(program.rooms)) % 2 * program.largest
-    sizes = (
-        program.packs,
-        (program.packs if shared else 2 * program.largest) * bool(parts.size),
-        16 * len(program.fixed),
-        48,
-    )
+    sizes = program.packs, 2 * program.largest * bool(parts.size), 16 * len(program.fixed), 48
     memory = np.empty(16 * sum(sizes) + 8)  # NumPy, unlike Numba, asks for huge pages
     start = -memory.ctypes.data % 64 // 8
     packs = memory[start : start + 16 * sum(sizes)].reshape(-1, 16)
-    _run(program, stretch, angles, entries, weights, wanted, packs, sizes[1], rooms, shared, values, parts)
+    _run(program, stretch, angles, entries, weights, wanted, packs, sizes[1], values, parts)
     return values, parts
 
 
@@ -98,8 +89,6 @@ def _run(
     wanted: np.ndarray,
     packs: np.ndarray,
     costate_packs: int,
-    rooms: np.ndarray,
-    shared: bool,
     values: np.ndarray,
     parts: np.ndarray,
 ) -> None:
@@ -109,8 +98,7 @@ def _run(
         grid[0, i], grid[1, i] = 16 * i, i
     space = _Workspace(
         packs,
-        packs[program.packs : split],
-        rooms,
+        packs[program.packs : split].reshape(2, costate_packs // 2, 16),
         np.empty(program.largest, np.int64),
         packs[split:-48].reshape(len(program.fixed), 16, 16),
         np.empty((rotations, 2)),
@@ -122,8 +110,7 @@ def _run(
     for rotation in wanted:
         chosen[rotation], earliest = True, earliest if rotation < 0 else min(earliest, rotation)
     for row in range(len(angles)):
-        first, last = _multiply_out(program, space, stretch, angles, row)
-        known = last + 1 if shared and row > 0 else stretch.stop + 1
+        first = _multiply_out(program, space, stretch, angles, row)
         if row < len(stretch.initial):
             first = stretch.start
             for i in range(stretch.initial.shape[1]):
@@ -132,18 +119,16 @@ def _run(
         for i in range(len(entries)):
             values[row, i] = 1.0 if entries[i] < 0 else packs.flat[final + entries[i]]
         for which in range(weights.shape[1] if earliest < rotations else 0):
-            _backward(program, space, entries, weights[row % len(weights), which], chosen, earliest, known)
+            _backward(program, space, entries, weights[row % len(weights), which], chosen, earliest)
             for k in range(len(wanted)):
                 for part in range(2):
                     parts[part, row, k, which] = space.parts[wanted[k], part]
 
 
 @inner
-def _multiply_out(
-    program: Program, space: _Workspace, stretch: Stretch, angles: np.ndarray, row: int
-) -> tuple[int, int]:
-    """Update the matrices of the blocks whose angles have changed. Return the first and last of them."""
-    first, last, turned = stretch.stop, -1, space.small[0]
+def _multiply_out(program: Program, space: _Workspace, stretch: Stretch, angles: np.ndarray, row: int) -> int:
+    """Update the matrices of the blocks whose angles have changed, and return the first of them."""
+    first, turned = stretch.stop, space.small[0]
     for block in range(first - 1, stretch.start - 1, -1):
         start, stop, stale = program.starts[block, 0], program.starts[block + 1, 0], row == 0
         for r in range(start, stop):
@@ -152,13 +137,13 @@ def _multiply_out(
                 stale = True
         if not stale:
             continue
-        first, last = block, max(last, block)
+        first = block
         _copy(program.fixed[stop + block], space.products[stop + block])
         for r in range(stop - 1, start - 1, -1):
             _copy(space.products[r + block + 1], turned)
             _rotate(turned, program.pairs[r], space.turns[r, 0], -space.turns[r, 1])
             _apply(program.fixed[r + block], space.grid[0], space.grid[1], turned, space.products[r + block])
-    return first, last
+    return first
 
 
 @inner
@@ -178,21 +163,15 @@ def _backward(
     weights: np.ndarray,
     chosen: np.ndarray,
     earliest: int,
-    known: int,
 ) -> None:
-    """Fill in the `parts` of the `chosen` rotations, for one weighted sum of the final state's entries.
-
-    The costates from the one before block `known` on are those of the row before.
-    """
+    """Fill in the `parts` of the `chosen` rotations, for one weighted sum of the final state's entries."""
     last, gradient, spare = len(program.columns) - 1, space.small[0], space.small[1]
-    if known > last + 1:
-        final = space.costates[space.rooms[last + 1] :]
-        _clear(final, _count(program, last))
-        for i in range(len(entries)):
-            if entries[i] >= 0:
-                final.flat[entries[i]] += weights[i]
+    after, before = space.costates[0], space.costates[1]
+    _clear(after, _count(program, last))
+    for i in range(len(entries)):
+        if entries[i] >= 0:
+            after.flat[entries[i]] += weights[i]
     for block in range(last, -1, -1):
-        before, after = space.costates[space.rooms[block] :], space.costates[space.rooms[block + 1] :]
         if block == last or (block + 1) % program.segment == 0:
             _forward(program, space, block - block % program.segment, block)
         start, stop, needed = program.starts[block, 0], program.starts[block + 1, 0], False
@@ -208,9 +187,9 @@ def _backward(
                 _sinusoid(gradient, space.products[r + block + 1], program.pairs[r], space.parts[r])
         if start <= earliest:
             return
-        if block < known:
-            _clear(before, _count(program, block - 1))
-            _pull_back(after, offsets, columns, space.products[start + block], space, before)
+        _clear(before, _count(program, block - 1))
+        _pull_back(after, offsets, columns, space.products[start + block], space, before)
+        after, before = before, after
 
 
 @inner
