@@ -13,7 +13,7 @@ from qiskit_aer.primitives import SamplerV2
 from qiskit_ibm_runtime.fake_provider import FakeFez
 from qiskit_machine_learning.algorithms import VQC
 
-from qiskit_wsbd import WSBD, Budget, Energy, accelerate
+from qiskit_wsbd import WSBD, Energy, accelerate
 from qiskit_wsbd.primitives import Estimator, Sampler
 from qiskit_wsbd.simulator.density import DeviceNoise
 
@@ -103,11 +103,8 @@ def fits(quick):
     """Whole fits of the default optimizer."""
     qubits, lines = 2 if quick else 8, []
     train, test, labels, truth = digits(qubits)
-    for name, limit in zip(FEATURE_MAPS, (None, 3600), strict=True):
-        budget = Budget(qpu_seconds=limit) if limit else None
-        model = classifier(
-            FEATURE_MAPS[name](qubits), WSBD(seed=0, budget=budget, maxiter=3 if quick else None)
-        )
+    for name in FEATURE_MAPS:
+        model = classifier(FEATURE_MAPS[name](qubits), WSBD(seed=0, maxiter=3 if quick else None))
         seconds, result = cpu(partial(model.fit, train, labels)), model.fit_result
         spent = [
             result.nit,

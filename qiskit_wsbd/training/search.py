@@ -15,6 +15,8 @@ from .loop import Fit
 
 # A loss within this share of a constant model's lies on a plateau.
 _PLATEAU = 0.05
+# A model may be unable to learn at all, so without a budget, a plateau is reheated only this often.
+_REHEATS = 2
 
 
 def ends(fit: Fit) -> bool:
@@ -26,7 +28,7 @@ def ends(fit: Fit) -> bool:
     if lower is not None:
         fit.restart(lower)
         return False
-    if search.plateaus < tuning.hops and _on_a_plateau(fit):
+    if search.plateaus < (tuning.hops if fit.budgeted else _REHEATS) and _on_a_plateau(fit):
         search.plateaus, state.explore = search.plateaus + 1, True
         fit.restart(state.solution)  # which reheats it
         return False

@@ -4,13 +4,16 @@ import numpy as np
 import pytest
 from qiskit import QuantumCircuit
 from qiskit.circuit import ParameterVector
-from qiskit.circuit.library import qaoa_ansatz, real_amplitudes
+from qiskit.circuit.library import qaoa_ansatz, real_amplitudes, zz_feature_map
 from qiskit.quantum_info import SparsePauliOp
+from qiskit_machine_learning.circuit.library import qnn_circuit
+from qiskit_machine_learning.neural_networks import EstimatorQNN
 
-from qiskit_wsbd import WSBD, Budget
+from qiskit_wsbd import WSBD, Budget, Problem
 from qiskit_wsbd.circuits.readout import Classes, Observables
 from qiskit_wsbd.problems.losses import Absolute, CrossEntropy, Linear, Squared
 from qiskit_wsbd.runners.connection import Execution
+from qiskit_wsbd.training.loop import Fit
 from tests.models import ising, state
 from tests.problems.asking import problem_with
 from tests.spies import SpySampler, counts
@@ -227,3 +230,16 @@ def test_rounding_does_not_pick_the_way_down_from_a_maximum():
             for h in (operator, 100 * operator)
         )
         assert scaled == pytest.approx(plain, abs=1e-6)
+
+
+def test_a_fit_to_random_labels_is_reheated_twice_and_then_stops(monkeypatch):
+    restarts, restart = [], Fit.restart
+    monkeypatch.setattr(Fit, "restart", lambda *arguments: (restarts.append(1), restart(*arguments)))
+    rng, (circuit, inputs, weights) = (
+        np.random.default_rng(0),
+        qnn_circuit(None, zz_feature_map(2), real_amplitudes(2)),
+    )
+    qnn = EstimatorQNN(circuit=circuit, input_params=inputs, weight_params=weights)
+    problem = Problem(qnn, rng.random((400, 2)), rng.choice([-1, 1], 400), loss="squared_error", shots=100)
+    result = WSBD(seed=0).minimize(problem, rng.uniform(0, 6, qnn.num_weights))
+    assert (result.stop_reason, len(restarts)) == ("converged", 1 + 2)
