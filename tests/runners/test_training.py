@@ -209,7 +209,7 @@ def test_a_step_on_a_hundred_qubits_is_isa_split_and_never_simulated(monkeypatch
             result = PubResult(DataBin(evs=np.zeros(sent[0].shape), shape=sent[0].shape))
             return SimpleNamespace(result=lambda: [result])
 
-    monkeypatch.setattr("qiskit_wsbd.runners.builtin.Simulator", None)
+    monkeypatch.setattr("qiskit_wsbd.runners.builtin.simulator_for", None)
     ansatz = efficient_su2(100, reps=4, entanglement="pairwise")
     manager = generate_preset_pass_manager(1, backend, seed_transpiler=1)
     energy = Energy(ansatz, SparsePauliOp(["X" * 100, "Z" * 100]), Silent(backend), pass_manager=manager)
