@@ -29,12 +29,12 @@ SHOTS = 4096
 _TO_Z = {1: [HGate()], 2: [SXGate()]}
 
 
-def in_aer_gates(circuit: QuantumCircuit) -> QuantumCircuit:
-    """Decompose what Aer lacks, such as `ch`, `iswap` and custom gates, and nothing else."""
-    known, plain = _known_gates(), circuit.copy_empty_like()
+def in_aer_gates(circuit: QuantumCircuit, method: str = "automatic") -> QuantumCircuit:
+    """Decompose what Aer's `method` lacks, such as `ch`, `iswap` and custom gates, and nothing else."""
+    known, plain = _known_gates(method), circuit.copy_empty_like()
     for step in flatten(circuit, lambda step: step.is_standard_gate() and step.name in known):
         if step.is_control_flow():
-            blocks = [in_aer_gates(block) for block in step.operation.blocks]
+            blocks = [in_aer_gates(block, method) for block in step.operation.blocks]
             step = step.replace(operation=step.operation.replace_blocks(blocks))
         elif _needs_matrix(step):
             step = step.replace(operation=UnitaryGate(Operator(step.operation), check_input=False))
@@ -134,7 +134,8 @@ def _run(circuit: QuantumCircuit, noise_model: Any, **options: Any) -> dict[str,
 
 
 def _bound(rows: Rows) -> Iterator[QuantumCircuit]:
-    return (in_aer_gates(rows.circuit.assign_parameters(values)) for values in rows.values)
+    """Each row's circuit. A reset takes a density matrix, for which Aer knows the fewest gates."""
+    return (in_aer_gates(rows.circuit.assign_parameters(row), "density_matrix") for row in rows.values)
 
 
 def _needs_matrix(step: CircuitInstruction) -> bool:
@@ -143,7 +144,7 @@ def _needs_matrix(step: CircuitInstruction) -> bool:
 
 
 @cache
-def _known_gates() -> frozenset[str]:
+def _known_gates(method: str) -> frozenset[str]:
     from qiskit_aer import AerSimulator
 
-    return frozenset(AerSimulator().configuration().basis_gates)
+    return frozenset(AerSimulator(method=method).configuration().basis_gates)

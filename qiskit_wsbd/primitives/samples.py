@@ -56,7 +56,7 @@ def _sample(pub: SamplerPub, rows: Rows, cache: Cache, rng: np.random.Generator)
     if isinstance(simulator, str):
         metadata |= {"simulator": "Aer", "reason": simulator}
         outcomes = aer.outcomes(rows, shots, set(idle.values()), cache.noise, rng)
-        position = {bit: bit for bit in range(circuit.num_clbits)}
+        position = {bit: bit for bit in range(circuit.num_clbits) if bit not in idle}
     else:
         outcomes = _drawn(simulator, rows.angles(), len(qubits), shots, rng)
         position = {bit: i for i, bit in enumerate(read)}

@@ -6,6 +6,7 @@ from qiskit.circuit.library import PauliEvolutionGate, RXGate, UnitaryGate, effi
 from qiskit.circuit.random import random_circuit
 from qiskit.primitives import StatevectorEstimator
 from qiskit.quantum_info import (
+    DensityMatrix,
     SparseObservable,
     SparsePauliOp,
     Statevector,
@@ -169,3 +170,14 @@ def test_bad_input_is_refused():
         Estimator(default_precision=-1)
     with pytest.raises(TypeError, match="backend"):
         Estimator("ibm_fez")
+
+
+def test_a_reset_may_meet_gates_that_aer_s_density_matrix_lacks():
+    circuit = QuantumCircuit(3)
+    circuit.h(0)
+    circuit.crx(1.0, 0, 1)
+    circuit.reset(0)
+    circuit.cswap(1, 0, 2)
+    circuit.cry(0.7, 1, 2)
+    expected = DensityMatrix(circuit).expectation_value(SparsePauliOp("ZZZ")).real
+    assert Estimator().run([(circuit, "ZZZ")]).result()[0].data.evs == pytest.approx(expected)

@@ -102,3 +102,10 @@ def test_a_seed_repeats_a_run_and_equal_rows_still_differ():
     circuit = efficient_su2(2, reps=0).measure_all(inplace=False)
     first, second = (run((circuit, np.ones((2, 4)))).data.meas for _ in range(2))
     assert first == second and first[0] != first[1]
+
+
+def test_an_idle_qubit_overwrites_an_earlier_measurement():
+    circuit = QuantumCircuit(2, 1)
+    circuit.x(0)
+    circuit.measure([0, 1], [0, 0])
+    assert Sampler().run([circuit], shots=8).result()[0].data.c.get_counts() == {"0": 8}
