@@ -17,7 +17,7 @@ from scipy.sparse import csr_array, triu
 
 from .angles import AngleMap
 from .cones import has_cones, reach
-from .lowering import LoweredCircuit
+from .lowering import LoweredCircuit, qubits_of
 from .readout import Observables, Readout
 
 # Sharing gives up unequal shots among parameters and bases, so it has to save at least this factor.
@@ -77,7 +77,7 @@ class Cones:
 
 def is_wide(circuit: LoweredCircuit) -> bool:
     """Whether it is worth asking if its shifts can share circuits."""
-    return len({qubit for gate in circuit.gates for qubit in gate.qubits}) >= _LEAST_QUBITS
+    return len(qubits_of(circuit.gates)) >= _LEAST_QUBITS
 
 
 def light_cones(circuit: LoweredCircuit, readout: Readout, trained: np.ndarray) -> Cones | None:

@@ -17,7 +17,8 @@ import numpy as np
 from qiskit.quantum_info import PauliList
 from scipy.sparse import csr_array
 
-from .lowering import LoweredCircuit
+from .grouping import letters_of
+from .lowering import LoweredCircuit, qubits_of
 from .pruning import pauli_structure
 from .rotations import Pauli, Remainder, Rotation, image_of, product, rewritten
 
@@ -50,7 +51,7 @@ class LightCones:
 
     def of(self, paulis: PauliList) -> Iterator[tuple[Pauli, list[int]]]:
         """Each term as it is before the final Clifford gate, and the positions in `steps` of its cone."""
-        for letters in paulis.x + 2 * paulis.z.astype(np.uint8):
+        for letters in letters_of(paulis):
             qubits = np.flatnonzero(letters)
             image = image_of(["IXZY"[letter] for letter in letters[qubits]], qubits.tolist(), self._images)
             yield image, [self._step_of_bit[bit] for bit in members(self._cone([image]) & self._first_bits)]
@@ -111,7 +112,7 @@ def footprints(circuit: LoweredCircuit, paulis: PauliList) -> csr_array:
 
 def has_cones(circuit: LoweredCircuit, terms: int) -> bool:
     """False if the circuit uses classical data, or is narrow and has very many gates or `terms`."""
-    width = len({qubit for gate in circuit.gates for qubit in gate.qubits})
+    width = len(qubits_of(circuit.gates))
     crowded = len(circuit.gates) > _GATES_PER_QUBIT * width or terms > _TERMS_PER_QUBIT * max(width, 4)
     return not (crowded and 0 < width <= _NARROW) and not any(gate.classical for gate in circuit.gates)
 

@@ -7,7 +7,7 @@ derivatives, whatever sharing or expressions the user's parameters went through 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -113,6 +113,11 @@ class LoweredCircuit:
             circuit.append(self.circuit.data[source], copy=False)
         kept = (replace(g, source=position[g.source]) for g in self.gates if g.source in position)
         return replace(self, circuit=circuit, gates=tuple(kept))
+
+
+def qubits_of(gates: Iterable[Gate]) -> set[int]:
+    """The qubits that `gates` act on."""
+    return {qubit for gate in gates for qubit in gate.qubits}
 
 
 def lower(circuit: QuantumCircuit, weights: Sequence[Parameter]) -> LoweredCircuit:

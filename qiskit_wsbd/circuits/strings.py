@@ -13,7 +13,8 @@ import numpy as np
 from qiskit.circuit import QuantumCircuit
 from qiskit.quantum_info import Clifford, PauliList
 
-from .lowering import Gate
+from .grouping import letters_of
+from .lowering import Gate, qubits_of
 from .rotations import Pauli, pauli_rotations, product
 
 
@@ -28,7 +29,7 @@ def as_strings(gates: Sequence[Gate]) -> list[Gate] | None:
     """Any encodings, Clifford gates, then `StringGate`s, with no `source`. None if there is no such form."""
     encodings = [gate for gate in gates if gate.preparation]
     gates = [gate for gate in gates if not gate.preparation]
-    qubits = sorted({qubit for gate in gates for qubit in gate.qubits})
+    qubits = sorted(qubits_of(gates))
     width = len(qubits)
     if qubits != list(range(width)):
         gates = [Gate(tuple(map(qubits.index, g.qubits)), -1, g.pauli, g.slot, g.matrix) for g in gates]
@@ -46,9 +47,7 @@ def as_strings(gates: Sequence[Gate]) -> list[Gate] | None:
         Gate(tuple(qubits[preparation.find_bit(q).index] for q in step.qubits), -1, matrix=step.matrix)
         for step in preparation.data
     ]
-    for rotation, letters, phase in zip(
-        rotations, (paulis.x + 2 * paulis.z).tolist(), paulis.phase, strict=True
-    ):
+    for rotation, letters, phase in zip(rotations, letters_of(paulis).tolist(), paulis.phase, strict=True):
         support = tuple(qubit for qubit, letter in zip(qubits, letters, strict=True) if letter)
         label = "".join("IXZY"[letter] for letter in letters if letter)
         rewritten.append(

@@ -12,6 +12,7 @@ import numpy as np
 
 from .. import checks
 from ..adapters import problem_of
+from ..circuits.lowering import qubits_of
 from ..circuits.pruning import effective_gates
 from ..problems.base import Request
 from ..problems.batches import draw_batch
@@ -157,7 +158,7 @@ def check_model(
     live = np.isin(np.arange(problem.size), problem.model.angles.link_weight[problem.model.live_links])
 
     gates = effective_gates(problem.model.lowered.gates, problem.readout, problem.circuit.num_qubits)
-    width = len({qubit for gate in gates for qubit in gate.qubits})
+    width = len(qubits_of(gates))
     runs = math.ldexp(_WORK / len(where) / max(len(gates), 1), -width)
     runs = max(runs, _WORK / len(where) / max(cone_work(problem.model.lowered, problem.readout), 1))
     gradient = shots = np.full(layers.max() + 1, np.nan)

@@ -12,9 +12,10 @@ from qiskit.primitives.containers.estimator_pub import EstimatorPub
 from qiskit.quantum_info import SparseObservable, SparsePauliOp
 
 from ..circuits.readout import Observables
+from ..simulator.arrays import NO_SLOTS
 from . import aer
 from .cache import Cache
-from .templates import NO_SLOTS, Rows
+from .templates import Rows
 
 # Rows that each have observables of their own share a compilation, for about this many exact values.
 _SHARED_OBSERVABLES = 32

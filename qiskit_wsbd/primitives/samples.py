@@ -11,10 +11,11 @@ from qiskit.primitives.containers.sampler_pub import SamplerPub
 
 from ..circuits.readout import Classes
 from ..simulator import Engine
+from ..simulator.arrays import NO_SLOTS
 from ..simulator.density import DeviceNoise
 from . import aer
 from .cache import Cache
-from .templates import NO_SLOTS, Rows
+from .templates import Rows
 
 # The simulator keeps a count for every outcome, which beyond this many bits costs more than Aer's sampling.
 _MOST_BITS = 20

@@ -29,7 +29,6 @@ _ROTATIONS = frozenset(("rx", "ry", "rz", "rxx", "ryy", "rzz", "rzx", "p", "u", 
 _BY_NAME = ("measure", "barrier", "reset")
 # Other names, such as "a + b", could make two expressions read alike.
 _PLAIN_NAMES = re.compile(r"(?:[^\W\d]\w*(?:\[\d+\])?\0)*")
-NO_SLOTS = np.empty(0, np.int64)
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from qiskit.circuit import Parameter, QuantumCircuit
 from ..circuits.angles import AngleMap, ShiftPlan
 from ..circuits.colouring import Cones, is_wide, light_cones
 from ..circuits.layers import layer_of_each
-from ..circuits.lowering import LoweredCircuit, lower
+from ..circuits.lowering import LoweredCircuit, lower, qubits_of
 from ..circuits.pruning import effective_gates
 from ..circuits.readout import Readout
 from ..circuits.spectra import spectra
@@ -248,7 +248,7 @@ class CompiledModel:
 
     @property
     def _too_wide_for_tables(self) -> bool:
-        width = len({qubit for gate in self.model.lowered.gates for qubit in gate.qubits})
+        width = len(qubits_of(self.model.lowered.gates))
         return self.runner.capabilities.built_in and width > _CONE_QUBITS
 
     @cached_property

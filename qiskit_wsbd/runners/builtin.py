@@ -8,10 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..simulator import Engine, simulator_for
+from ..simulator.arrays import NO_SLOTS
 from ..simulator.density import DeviceNoise
 from .base import Cotangent, Readings, Runner
-
-_NO_SLOTS = np.empty(0, np.int64)
 
 
 @dataclass(eq=False)
@@ -50,7 +49,7 @@ class BuiltinRunner(Runner):
         return self._simulator
 
     def run(self, angles: np.ndarray, shots: int | None) -> Readings:
-        mean, variance = self.shifted(angles, _NO_SLOTS, shots)
+        mean, variance = self.shifted(angles, NO_SLOTS, shots)
         return Readings(mean[:, 0], variance[:, 0])
 
     def by_basis(self, angles: np.ndarray, shots: int, copies: np.ndarray) -> Readings:

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
 from functools import partial
 
 from ..circuits.cones import has_cones
-from ..circuits.lowering import Gate, LoweredCircuit
+from ..circuits.lowering import LoweredCircuit
 from ..circuits.pruning import effective_gates
 from ..circuits.readout import Observables, Readout
+from .compiling import simulated_qubits
 from .cones import WIDEST, ConeSimulator, NoisyCones, WideCone
 from .cones.windows import LITTLE_WORK
 from .density import DeviceNoise, NoisySimulator
@@ -64,7 +64,7 @@ def simulator_for(
 
 def is_small(circuit: LoweredCircuit, readout: Readout) -> bool:
     """Whether the whole state can be simulated, and quickly."""
-    return _width(circuit.gates, readout) <= _SMALL_QUBITS and supports(circuit, readout)
+    return len(simulated_qubits(circuit.gates, readout)) <= _SMALL_QUBITS and supports(circuit, readout)
 
 
 def is_quick(circuit: LoweredCircuit, readout: Readout) -> bool:
@@ -82,7 +82,7 @@ def cone_work(circuit: LoweredCircuit, readout: Readout) -> float:
 
 def _local(circuit: LoweredCircuit, readout: Readout, keep_best: bool) -> Observables:
     """`readout`, if its terms can be read one by one."""
-    if _width(circuit.gates, readout) <= _SMALL_NOISY_QUBITS:
+    if len(simulated_qubits(circuit.gates, readout)) <= _SMALL_NOISY_QUBITS:
         raise WideCone
     if not isinstance(readout, Observables):
         raise WideCone("class probabilities need whole outcomes, while an EstimatorQNN's local terms do not")
@@ -97,7 +97,7 @@ def _cones(
     circuit: LoweredCircuit, readout: Observables, sampled: bool, executor: Executor | None
 ) -> ConeSimulator:
     gates = effective_gates(circuit.gates, readout, circuit.circuit.num_qubits)
-    if (width := _width(gates, readout)) > _SMALL_QUBITS and supports(circuit, readout):
+    if (width := len(simulated_qubits(gates, readout))) > _SMALL_QUBITS and supports(circuit, readout):
         cones = ConeSimulator(
             circuit, readout, sampled=sampled, executor=executor, widest=min(WIDEST, width - 2)
         )
@@ -122,8 +122,3 @@ def _noisy_cones(
         if _GAIN * cones.work < whole:
             return cones
     raise WideCone
-
-
-def _width(gates: Sequence[Gate], readout: Readout) -> int:
-    """The qubits that a statevector needs for `gates`."""
-    return len({qubit for gate in gates for qubit in gate.qubits} | readout.rotated_qubits)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..circuits.lowering import Gate, LoweredCircuit
+from ..circuits.lowering import Gate, LoweredCircuit, qubits_of
 from ..circuits.pruning import effective_gates
 from ..circuits.readout import Readout
 from ..circuits.strings import as_strings
@@ -41,9 +41,9 @@ class Compiled(NamedTuple):
         )
 
 
-def _used_qubits(gates: Sequence[Gate], readout: Readout) -> set[int]:
+def simulated_qubits(gates: Sequence[Gate], readout: Readout) -> set[int]:
     """The qubits that have to be simulated."""
-    return {qubit for gate in gates for qubit in gate.qubits} | readout.rotated_qubits
+    return qubits_of(gates) | readout.rotated_qubits
 
 
 def compile_circuit(circuit: LoweredCircuit, gates: Sequence[Gate], readout: Readout) -> Compiled:
@@ -54,10 +54,10 @@ def compile_circuit(circuit: LoweredCircuit, gates: Sequence[Gate], readout: Rea
     # A hardware-efficient circuit has a rotation in every turn, and nothing to gain.
     if plain and len(plain.program.passes) <= len(rotations) and all(len(g.qubits) == 1 for g in rotations):
         return plain
-    if len(_used_qubits(circuit.gates, readout)) <= _MASK_BITS and (strings := as_strings(circuit.gates)):
+    if len(simulated_qubits(circuit.gates, readout)) <= _MASK_BITS and (strings := as_strings(circuit.gates)):
         # Pruning comes second, since it may drop one of two gates that cancel.
         strings = effective_gates(strings, readout, circuit.circuit.num_qubits)
-        if len(_used_qubits(strings, readout)) <= len(_used_qubits(gates, readout)):
+        if len(simulated_qubits(strings, readout)) <= len(simulated_qubits(gates, readout)):
             other = _compiled(compile_strings, strings, readout)
             if len(gates) > _GATES_PER_STRING * len(strings):
                 return other
@@ -68,7 +68,7 @@ def compile_circuit(circuit: LoweredCircuit, gates: Sequence[Gate], readout: Rea
 def _compiled(
     compiler: Callable[..., tuple[Program, Frame]], gates: Sequence[Gate], readout: Readout
 ) -> Compiled:
-    place = {qubit: bit for bit, qubit in enumerate(sorted(_used_qubits(gates, readout)))}
+    place = {qubit: bit for bit, qubit in enumerate(sorted(simulated_qubits(gates, readout)))}
     width = max(len(place), 3)
     prepared = sum(len(gate.qubits) for gate in gates if gate.preparation)
     if width > _MASK_BITS or not amplitudes_in_memory() >> prepared:

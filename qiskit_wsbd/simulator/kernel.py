@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import njit, typeof
 
+from .arrays import empty_packs
 from .passes import (
     TABLE_SHAPE,
     WHOLE,
@@ -152,13 +153,10 @@ def adjoint(
 
 
 def empty_states(count: int, reading: Reading) -> np.ndarray:
-    """Room for states that start on a cache line. NumPy, unlike Numba, asks for huge pages."""
+    """Room for `count` states."""
     if (packs := reading.patterns.shape[1]) < _ALIGNED_PACKS:
         return np.empty((count, packs, 16))
-    size = count * packs * 16
-    memory = np.empty(size + 8)
-    start = -memory.ctypes.data % 64 // 8
-    return memory[start : start + size].reshape(count, -1, 16)
+    return empty_packs(count * packs).reshape(count, -1, 16)
 
 
 @entry_point

@@ -12,6 +12,7 @@ from qiskit.quantum_info import SparsePauliOp
 from ..circuits.lowering import Gate, LoweredCircuit
 from ..circuits.pruning import effective_gates
 from ..circuits.readout import Classes, Observables, Readout
+from .arrays import NO_SLOTS, check_copies, check_repeats, checked_angles, checked_weights, rows_of
 from .compiling import compile_circuit
 from .encodings import shifted_amplitude
 from .program import AT_START
@@ -26,7 +27,7 @@ _BYTES_PER_VALUE = 24
 _BASES_BYTES, _KEPT_BATCHES = 1 << 28, 4
 # From this width, a pass takes long enough for threads to share it.
 _SHARED_WIDTH = 20
-_NO_SLOTS, _NO_COPIES = np.empty(0, np.int64), np.empty((0, 0), np.int64)
+_NO_COPIES = np.empty((0, 0), np.int64)
 
 
 def supports(circuit: LoweredCircuit, readout: Readout) -> bool:
@@ -91,9 +92,8 @@ class Simulator:
         Returns:
             The means and their variances, as (rows, 2, 1 + 2·slots, outputs). No `shots` means exact.
         """
-        angles, slots = self._checked(angles, slots)
-        if repeats < 1:
-            raise ValueError(f"repeats={repeats} is out of range. Give 1 or more.")
+        angles, slots = checked_angles(angles, len(self._slot_passes)), np.array(slots, np.int64)
+        check_repeats(repeats)
         if self._encodings and AT_START in self._slot_passes[slots]:
             return self._shifted_amplitudes(angles, slots, shots, repeats, rng)
         if not shots and not len(slots):  # so a fit by adjoint derivatives never waits to compile `shift`
@@ -116,12 +116,11 @@ class Simulator:
         Returns:
             Each basis's part of the means, and its variance, as (rows, 2, bases, outputs).
         """
-        angles, slots = self._checked(angles, _NO_SLOTS)
-        if copies.shape != (shape := (len(angles), len(getattr(self._readout, "parts", ())))):
-            raise ValueError(f"copies has the shape {copies.shape}. Give {shape}: the rows by the parts.")
+        angles = checked_angles(angles, len(self._slot_passes))
+        check_copies(copies, len(angles), self._readout)
         parts = [
             self._shift(
-                reading, angles, slots, shots, 1, np.array(copies[:, bases], np.int64, order="C"), rng
+                reading, angles, NO_SLOTS, shots, 1, np.array(copies[:, bases], np.int64, order="C"), rng
             )
             for bases, reading in self._batches(shared=True)
         ]
@@ -134,13 +133,9 @@ class Simulator:
 
         `weights` is (rows or 1, sums, outputs).
         """
-        angles, slots = self._checked(angles, slots)
+        angles, slots = checked_angles(angles, len(self._slot_passes)), np.array(slots, np.int64)
         program, reading, passes = self._program, self._exact, self._slot_passes[slots]
-        weights = np.ascontiguousarray(weights, np.float64)
-        if weights.ndim != 3 or weights.shape[2] != reading.size:
-            raise ValueError(
-                f"weights has the shape {weights.shape}. Give (rows or 1, sums, {reading.size})."
-            )
+        weights = checked_weights(weights, self._readout)
         if self._wide_energy and len(angles) == 1 and AT_START not in passes:
             from .wide import energy_gradient
 
@@ -151,7 +146,7 @@ class Simulator:
         if pieces == 1 or not len(angles):
             return self._kernel.adjoint(program, reading, angles, slots, passes, weights)
         jobs = [
-            (program, reading, angles[rows], slots, passes, weights[rows] if len(weights) > 1 else weights)
+            (program, reading, angles[rows], slots, passes, rows_of(weights, rows))
             for rows in blocks(len(angles), pieces)
         ]
         outputs, derivatives = zip(*self._workers.map(self._kernel.adjoint, jobs), strict=True)
@@ -161,7 +156,7 @@ class Simulator:
         self, angles: np.ndarray, slots: np.ndarray, shots: int, repeats: int, rng: np.random.Generator
     ) -> np.ndarray:
         def run(rows: np.ndarray) -> np.ndarray:
-            return self.shifted(rows, _NO_SLOTS, shots, 1, rng)[:, :, 0]
+            return self.shifted(rows, NO_SLOTS, shots, 1, rng)[:, :, 0]
 
         turned = self._slot_passes[slots] != AT_START
         out = np.empty((len(angles), 2, 1 + 2 * len(slots), self._readout.size))
@@ -197,13 +192,6 @@ class Simulator:
         )
         few = len(bases) <= max(_KEPT_BATCHES * size, 3)
         return self._kept.setdefault(shared, list(batches)) if few else batches
-
-    def _checked(self, angles: np.ndarray, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Compiled code checks no bounds, and would be compiled anew for each other kind of array."""
-        angles = np.ascontiguousarray(angles, np.float64)
-        if angles.ndim != 2 or angles.shape[1] != len(self._slot_passes):
-            raise ValueError(f"angles has the shape {angles.shape}. Give (rows, {len(self._slot_passes)}).")
-        return angles if angles.flags.writeable else angles.copy(), np.array(slots, np.int64)
 
     def _shift(
         self,

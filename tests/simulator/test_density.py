@@ -21,7 +21,8 @@ from qiskit_ibm_runtime.fake_provider import FakeFez, FakeManilaV2
 
 from qiskit_wsbd.circuits.lowering import lower
 from qiskit_wsbd.circuits.readout import Classes, Observables
-from qiskit_wsbd.simulator.density import DeviceNoise, NoisySimulator, evolution, noisy_gates, plan, simulator
+from qiskit_wsbd.simulator import arrays
+from qiskit_wsbd.simulator.density import DeviceNoise, NoisySimulator, evolution, plan, simulator
 
 STANDARD = get_standard_gate_name_mapping()
 GATES = ("rz", "sx", "x", "rx", "u", "id", "reset", "cx", "ecr", "cz", "rzz", "rzx")
@@ -167,7 +168,7 @@ def test_both_ways_to_shifts_match_plain_runs(monkeypatch, seed, backward_runs):
     monkeypatch.setattr(simulator, "BACKWARD_RUNS", backward_runs)
     if seed % 2:  # checkpoints, and many batches
         monkeypatch.setattr(plan, "_KEPT_PACKS", 0)
-        monkeypatch.setattr(evolution, "BATCH", 64)
+        monkeypatch.setattr(arrays, "BATCH", 64)
     sim, _, readout, angles, rng = random_case(seed, sampled=True)
     angles[1] = angles[0]
     slots = rng.permutation(angles.shape[1])[:8]
@@ -327,7 +328,7 @@ def test_a_part_of_a_circuit_keeps_its_idle_time():
     circuit.delay(2000, [0, 1])
     circuit.x([0, 1])
     lowered, readout, noise = lower(circuit, angles), Classes([1], int, 2), device()[2]
-    part = lowered.keeping([gate for gate in noisy_gates(lowered) if gate.qubits == (1,)])
+    part = lowered.keeping([gate for gate in plan.noisy_gates(lowered) if gate.qubits == (1,)])
     whole, alone = (exact(NoisySimulator(c, readout, noise), np.ones((1, 2))) for c in (lowered, part))
     np.testing.assert_array_equal(alone, whole)
 

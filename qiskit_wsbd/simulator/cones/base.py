@@ -8,6 +8,7 @@ import numpy as np
 
 from ...circuits.lowering import LoweredCircuit
 from ...circuits.readout import Observables
+from ..arrays import NO_SLOTS, check_copies, check_repeats, checked_angles
 
 
 class ByCones(ABC):
@@ -19,15 +20,14 @@ class ByCones(ABC):
     keeps_best = False
 
     def __init__(self, circuit: LoweredCircuit, readout: Observables) -> None:
-        self._circuit, self._readout = circuit, readout
+        self._circuit, self._readout, self._slots = circuit, readout, len(circuit.expressions)
 
     def shifted(
         self, angles: np.ndarray, slots: np.ndarray, shots: int, repeats: int, rng: np.random.Generator
     ) -> np.ndarray:
         """See `Simulator.shifted`."""
-        angles, slots = self._checked(angles), np.asarray(slots, np.int64)
-        if repeats < 1:
-            raise ValueError(f"repeats={repeats} is out of range. Give 1 or more.")
+        angles, slots = checked_angles(angles, self._slots), np.asarray(slots, np.int64)
+        check_repeats(repeats)
         if shots and len(self._readout.paulis):
             counts = np.full((1 + 2 * len(slots), 1), float(shots))
             counts[0] *= repeats
@@ -42,10 +42,9 @@ class ByCones(ABC):
         self, angles: np.ndarray, shots: int, copies: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
         """See `Simulator.by_basis`."""
-        angles = self._checked(angles)
-        if copies.shape != (shape := (len(angles), len(self._readout.parts))):
-            raise ValueError(f"copies has the shape {copies.shape}. Give {shape}: the rows by the parts.")
-        out = self._draw(True, angles, np.empty(0, np.int64), shots * np.maximum(copies, 1)[:, None], rng)
+        angles = checked_angles(angles, self._slots)
+        check_copies(copies, len(angles), self._readout)
+        out = self._draw(True, angles, NO_SLOTS, shots * np.maximum(copies, 1)[:, None], rng)
         return (out[:, :, 0] * (copies > 0)[:, None])[..., None]
 
     @abstractmethod
@@ -57,10 +56,3 @@ class ByCones(ABC):
         self, parts: bool, angles: np.ndarray, slots: np.ndarray, shots: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
         """Noisy means and variances of the outputs, or of the `parts`. `shots` broadcasts to either."""
-
-    def _checked(self, angles: np.ndarray) -> np.ndarray:
-        """Compiled code checks no bounds, and would be compiled anew for each other kind of array."""
-        angles, slots = np.require(angles, float, ["C", "W"]), len(self._circuit.expressions)
-        if angles.ndim != 2 or angles.shape[1] != slots:
-            raise ValueError(f"angles has the shape {angles.shape}. Give (rows, {slots}).")
-        return angles

@@ -11,6 +11,7 @@ import numpy as np
 
 from ...circuits.lowering import LoweredCircuit
 from ...circuits.readout import Observables
+from ..arrays import checked_angles, checked_weights, rows_of
 from ..threads import BYTES_PER_AMPLITUDE, Workers, blocks
 from .base import ByCones
 from .columns import Columns
@@ -49,10 +50,10 @@ class ConeSimulator(ByCones):
         self, angles: np.ndarray, slots: np.ndarray, weights: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """See `Simulator.adjoint`."""
-        angles, weights = self._checked(angles), np.require(weights, float, ["C", "W"])
+        angles, weights = checked_angles(angles, self._slots), checked_weights(weights, self._readout)
         places, order, count = self._places(np.asarray(slots, np.int64))
         jobs = [
-            (self._exact, places, angles[rows], weights[rows] if len(weights) > 1 else weights, count)
+            (self._exact, places, angles[rows], rows_of(weights, rows), count)
             for rows in self._pieces(len(angles), 3 * self.work)
         ]
         values, slopes = zip(*self._map(_adjoint, jobs), strict=True)
@@ -118,7 +119,7 @@ class ConeSimulator(ByCones):
 
     def _places(self, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
         """The position of each rotation and of each of `slots` among the distinct slots, and their number."""
-        places, distinct = np.full(len(self._circuit.expressions) + 1, -1), np.unique(slots)
+        places, distinct = np.full(self._slots + 1, -1), np.unique(slots)
         places[distinct] = np.arange(len(distinct))
         return places[self._exact.slots], places[slots], len(distinct)
 

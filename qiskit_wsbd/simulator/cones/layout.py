@@ -13,6 +13,7 @@ from scipy.sparse import csr_array
 
 from ...circuits.cones import members
 from ...circuits.rotations import Pauli, Rotation
+from ..arrays import empty_packs
 from ..program import TERM
 from .patches import Patch, Terms, coordinates, extended
 
@@ -131,10 +132,8 @@ def cells_of(
 
 
 def empty_states(layout: Layout) -> np.ndarray:
-    """Room for four states that start on a cache line."""
-    size = 4 * 16 * layout.patches["packs"].max(initial=1)
-    memory = np.empty(size + 8)
-    return memory[-memory.ctypes.data % 64 // 8 :][:size].reshape(4, -1, 16)
+    """Room for four states."""
+    return empty_packs(4 * layout.patches["packs"].max(initial=1)).reshape(4, -1, 16)
 
 
 def _local(paulis: Iterable[tuple[Pauli, complex]], basis: Sequence[int]) -> list[tuple[int, int, complex]]:

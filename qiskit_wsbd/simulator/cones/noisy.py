@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 
 from ...circuits.lowering import LoweredCircuit
 from ...circuits.readout import Observables
+from ..arrays import checked_angles
 from ..density import DeviceNoise
 from .base import ByCones
 from .columns import Columns
@@ -45,7 +46,7 @@ class NoisyCones(ByCones):
         self, angles: np.ndarray, slots: np.ndarray, weights: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """See `Simulator.adjoint`."""
-        angles, coefficients = self._checked(angles), self._readout.coefficients
+        angles, coefficients = checked_angles(angles, self._slots), self._readout.coefficients
         values, slopes = self._exact.adjoint(
             angles, np.asarray(slots, np.int64), _times(weights, coefficients.T)
         )

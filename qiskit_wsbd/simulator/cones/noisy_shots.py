@@ -18,7 +18,7 @@ from scipy.sparse import csr_array, eye_array, triu
 
 from ...circuits.cones import footprints
 from ...circuits.lowering import LoweredCircuit
-from ..threads import blocks
+from ..arrays import NO_SLOTS, batches
 from .columns import Columns
 from .layout import cells_of, empty_states, lay_out
 from .patches import Terms, WideCone
@@ -26,8 +26,6 @@ from .windows import Windows
 
 # Each product of two terms is one more string to read.
 _MOST_PRODUCTS = 10_000
-# Rows are taken in batches whose arrays hold about this many numbers.
-_BATCH = 1 << 22
 # The random points at which noisy means are regressed on ideal ones.
 _TRIALS = 8
 
@@ -94,7 +92,7 @@ class NoisyShots:
             np.repeat([0, 1, -1], [1, len(slots), len(slots)]),
         )
         found = np.zeros((3, len(means), self._size))
-        for some in blocks(len(means), 1 + len(means) * self._count**2 // _BATCH) if len(means) else ():
+        for some in batches(len(means), self._count**2):
             moved = columns[points[some], None] == np.arange(self._slots)
             at = angles[rows[some]] + moved * (np.pi / 2 * moves[points[some], None])
             covariances = self._ideal(at)[1] * self._shrinkage
@@ -112,7 +110,7 @@ class NoisyShots:
         rng = np.random.default_rng(0)
         angles = rng.uniform(0, 2 * np.pi, (_TRIALS, self._slots))
         ideal = self._ideal(angles)[0]
-        noisy = self.windows.shifted(angles, np.empty(0, int), rng)[:, 0, : self._count]
+        noisy = self.windows.shifted(angles, NO_SLOTS, rng)[:, 0, : self._count]
         factors = ((noisy * ideal).sum(axis=0) + 1e-3) / ((ideal * ideal).sum(axis=0) + 1e-3)
         return factors.clip(0, 1)[self._pairs].prod(axis=1)
 

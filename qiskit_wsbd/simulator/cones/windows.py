@@ -17,6 +17,7 @@ from qiskit.quantum_info import PauliList, SparsePauliOp
 from scipy.sparse import csr_array
 
 from ...circuits.cones import footprints
+from ...circuits.grouping import letters_of
 from ...circuits.lowering import LoweredCircuit
 from ...circuits.readout import Observables
 from ..density import DeviceNoise, NoisySimulator
@@ -120,8 +121,7 @@ def _among(slots: np.ndarray, window: _Window) -> np.ndarray:
 
 def _neighbourhoods(strings: PauliList, near: csr_array) -> Iterator[np.ndarray]:
     """Grow each group from its first string, always by the nearby one that adds the fewest letters."""
-    codes = strings.x + 2 * strings.z.astype(np.uint8)
-    letters = [frozenset((4 * np.flatnonzero(row) + row[row > 0]).tolist()) for row in codes]
+    letters = [frozenset((4 * np.flatnonzero(row) + row[row > 0]).tolist()) for row in letters_of(strings)]
     waiting, left = defaultdict(set), set(range(len(strings)))
     for string, own in enumerate(letters):
         for letter in own:

@@ -6,7 +6,6 @@ Start reading at `simulator`.
 """
 
 from .noise import DeviceNoise
-from .plan import noisy_gates
 from .simulator import NoisySimulator
 
-__all__ = ["DeviceNoise", "NoisySimulator", "noisy_gates"]
+__all__ = ["DeviceNoise", "NoisySimulator"]

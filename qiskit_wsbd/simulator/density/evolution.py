@@ -11,6 +11,7 @@ import numpy as np
 
 from ...circuits.lowering import LoweredCircuit
 from ...circuits.readout import Readout
+from ..arrays import NO_SLOTS, batches, rows_of
 from ..threads import Workers, blocks, thread_count
 from .noise import DeviceNoise
 from .plan import Block, Plan, Unsupported
@@ -18,13 +19,11 @@ from .program import compile_plan
 
 # A run backwards costs about this many forwards.
 BACKWARD_RUNS = 3
-# Rows are taken in batches whose arrays hold about this many numbers.
-BATCH = 1 << 22
 # The states that follow an encoding of the data are kept between calls, up to this many numbers (256 MiB).
 _ENCODED = 1 << 25
 # That is worth it if the whole circuit writes this many packs, a tenth of a millisecond's work.
 _HEAVY = 1 << 14
-NO_SLOTS, NO_SUMS, _NO_QUBITS = np.empty(0, np.int64), np.empty((1, 0, 0)), np.ones((1, 1))
+NO_SUMS, _NO_QUBITS = np.empty((1, 0, 0)), np.ones((1, 1))
 
 
 class Evolution:
@@ -117,16 +116,6 @@ def _packs(passes: list[Block]) -> int:
     return sum(block.packs for block in passes)
 
 
-def rows_of(array: np.ndarray, rows: slice) -> np.ndarray:
-    """Some `rows` of an array that may have one row for all."""
-    return array[rows] if len(array) > 1 else array
-
-
 def _joined(results: Iterable[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
     values, parts = zip(*results, strict=True)
     return np.concatenate(values), np.concatenate(parts, axis=1)
-
-
-def batches(count: int, size: int) -> list[slice]:
-    """Ranges of `count` items, each of which takes `size` numbers."""
-    return blocks(count, 1 + count * size // BATCH) if count else []

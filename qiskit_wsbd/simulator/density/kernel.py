@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..arrays import empty_packs
 from ..kernel import entry_point
 from ..packs import conj, fill, load, store, total
 from ..passes import inlined, inner
@@ -72,9 +73,7 @@ def run(
         np.zeros((2, len(angles), len(wanted), weights.shape[1])),
     )
     sizes = program.packs, 2 * program.largest * bool(parts.size), 16 * len(program.fixed), 48
-    memory = np.empty(16 * sum(sizes) + 8)  # NumPy, unlike Numba, asks for huge pages
-    start = -memory.ctypes.data % 64 // 8
-    packs = memory[start : start + 16 * sum(sizes)].reshape(-1, 16)
+    packs = empty_packs(sum(sizes))
     _run(program, stretch, angles, entries, weights, wanted, packs, sizes[1], values, parts)
     return values, parts
 

@@ -11,8 +11,9 @@ from scipy.linalg import block_diag
 
 from ...circuits.lowering import LoweredCircuit
 from ...circuits.readout import Classes, Observables, Readout
+from ..arrays import BATCH, NO_SLOTS, batches, check_copies, check_repeats, checked_angles, rows_of
 from ..reading import group_weights
-from .evolution import BACKWARD_RUNS, BATCH, NO_SLOTS, NO_SUMS, Evolution, batches, rows_of
+from .evolution import BACKWARD_RUNS, NO_SUMS, Evolution
 from .noise import DeviceNoise
 from .reading import Basis, Sums, class_basis, pauli_basis
 
@@ -47,14 +48,9 @@ class NoisySimulator:
     def shifted(
         self, angles: np.ndarray, slots: np.ndarray, shots: int, repeats: int, rng: np.random.Generator
     ) -> np.ndarray:
-        """Run each row `repeats` times as it is, and once with each of `slots` moved by +π/2 and by −π/2.
-
-        Returns:
-            The means and their variances, as (rows, 2, 1 + 2·slots, outputs). No `shots` means exact.
-        """
+        """See `Simulator.shifted`."""
         angles, wanted = self._checked(angles, slots)
-        if repeats < 1:
-            raise ValueError(f"repeats={repeats} is out of range. Give 1 or more.")
+        check_repeats(repeats)
         out = np.zeros((len(angles), 2, 1 + 2 * len(wanted), self._readout.size))
         by_point = out.swapaxes(1, 2)
         counts = np.append(shots * repeats, np.full(2 * len(wanted), shots))
@@ -71,15 +67,10 @@ class NoisySimulator:
     def by_basis(
         self, angles: np.ndarray, shots: int, copies: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
-        """Sample one observable, each of its `parts` of each row `copies` times over.
-
-        Returns:
-            Each basis's part of the means, and its variance, as (rows, 2, bases, outputs).
-        """
+        """See `Simulator.by_basis`."""
         angles, wanted = self._checked(angles, NO_SLOTS)
-        if copies.shape != (shape := (len(angles), len(getattr(self._readout, "parts", ())))):
-            raise ValueError(f"copies has the shape {copies.shape}. Give {shape}: the rows by the parts.")
-        out = np.zeros((len(angles), 2, shape[1], 1))
+        check_copies(copies, len(angles), self._readout)
+        out = np.zeros((len(angles), 2, len(self._parts), 1))
         for rows, _, found in self._shifted(self._parts, angles, wanted):
             for i, (basis, chances) in enumerate(zip(self._parts, found, strict=True)):
                 out[rows, :, i] = self._drawn(basis, chances[:, 0], shots * copies[rows, i], rng)
@@ -88,10 +79,7 @@ class NoisySimulator:
     def adjoint(
         self, angles: np.ndarray, slots: np.ndarray, weights: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Exact outputs, and as (rows, slots, sums) the derivatives of weighted sums of them.
-
-        `weights` is (rows or 1, sums, outputs).
-        """
+        """See `Simulator.adjoint`."""
         (angles, wanted), reading = self._checked(angles, slots), self._exact
         outputs = np.empty((len(angles), reading.size))
         derivatives = np.empty((len(angles), len(wanted), weights.shape[1]))
@@ -123,9 +111,7 @@ class NoisySimulator:
 
     def _checked(self, angles: np.ndarray, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The angle of each rotation, and the rotation of each of `slots`, which is −1 if it has none."""
-        angles = np.asarray(angles, np.float64)
-        if angles.ndim != 2 or angles.shape[1] != len(self._rotations):
-            raise ValueError(f"angles has the shape {angles.shape}. Give (rows, {len(self._rotations)}).")
+        angles = checked_angles(angles, len(self._rotations))
         return angles.take(self._slots, axis=1), self._rotations[np.asarray(slots, np.int64)]
 
     def _shifted(
