@@ -16,8 +16,9 @@ from qiskit.quantum_info import SparsePauliOp
 from sklearn.datasets import load_breast_cancer, load_diabetes
 
 from qiskit_wsbd.circuits.readout import Classes, Observables
+from qiskit_wsbd.problems.compiled import CompiledModel
 from qiskit_wsbd.problems.losses import CrossEntropy, Squared
-from qiskit_wsbd.problems.model import CompiledModel, Model
+from qiskit_wsbd.problems.model import Model
 from qiskit_wsbd.problems.objective import CircuitObjective
 from qiskit_wsbd.problems.problem import CircuitProblem
 from qiskit_wsbd.runners.base import Runner

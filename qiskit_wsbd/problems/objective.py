@@ -16,7 +16,8 @@ from ..runners.base import Readings
 from ..runners.connection import Connection
 from ..runners.metering import Meter
 from .base import Info, Measurement, Objective, Request
-from .model import CompiledModel, Model
+from .compiled import CompiledModel
+from .model import Model
 from .problem import CircuitProblem
 from .shifts import Expansion, ForwardDifference, ParameterShift, Points, Stencil
 

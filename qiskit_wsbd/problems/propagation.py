@@ -11,7 +11,8 @@ from ..cost import BudgetExhausted
 from ..runners.base import Runner, displaced
 from ..runners.connection import Connection
 from ..runners.tariff import Tariff
-from .model import CompiledModel, Model
+from .compiled import CompiledModel
+from .model import Model
 
 # The built-in simulator takes a large batch in pieces of about this many numbers, to bound memory.
 _PIECE = 1 << 21

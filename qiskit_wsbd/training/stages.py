@@ -16,7 +16,7 @@ import numpy as np
 
 from ..circuits.growth import Growth
 from ..problems.base import Info, Objective
-from ..problems.model import CompiledModel
+from ..problems.compiled import CompiledModel
 from ..problems.objective import CircuitObjective
 from ..runners.traits import noise_of
 

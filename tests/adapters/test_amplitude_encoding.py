@@ -17,7 +17,7 @@ from qiskit_wsbd import WSBD, Energy
 from qiskit_wsbd.adapters.networks import wiring
 from qiskit_wsbd.circuits import preparation
 from qiskit_wsbd.circuits.inlining import inlined
-from qiskit_wsbd.problems.model import CompiledModel
+from qiskit_wsbd.problems.compiled import CompiledModel
 from qiskit_wsbd.runners.connection import Connection
 from qiskit_wsbd.runners.metering import Meter
 from qiskit_wsbd.training.checkpoint.fingerprint import describe_problem, differences

@@ -7,7 +7,8 @@ from qiskit.quantum_info import SparsePauliOp
 from qiskit_machine_learning.primitives import QMLSampler
 
 from qiskit_wsbd.circuits.readout import Classes, Observables
-from qiskit_wsbd.problems.model import CompiledModel, Model
+from qiskit_wsbd.problems.compiled import CompiledModel
+from qiskit_wsbd.problems.model import Model
 from qiskit_wsbd.runners.connection import Connection, Execution
 from qiskit_wsbd.runners.metering import Meter
 from tests.models import finite_differences, random_circuit, state
