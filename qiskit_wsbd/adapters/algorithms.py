@@ -20,7 +20,7 @@ from . import rounds, sampling
 from .callables import black_box, black_box_note, why_no_shifts
 from .closing import ClosingJobs
 from .recovery import callers, cells, intercept, private, variables
-from .solvers import aux_operators, energy_of, notifier, price, runnable
+from .solvers import aux_operators, check_measurable, energy_of, notifier, price, runnable
 
 
 def adapt(fun: Any, prices: Prices | None = None) -> Host:
@@ -88,6 +88,7 @@ def _vqe(solver: VQE, fun: Any, prices: Prices | None) -> Host:
         return rounds.of_adapt_vqe(host, outer, prices)
     if not extras:
         return host
+    check_measurable(extras, energy)
     closing = ClosingJobs(solver, "estimator", prices)
     return replace(
         host,

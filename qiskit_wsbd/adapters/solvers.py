@@ -9,14 +9,17 @@ import numpy as np
 from qiskit.circuit import QuantumCircuit
 from qiskit.quantum_info import SparsePauliOp
 
+from ..circuits.lowering import lower
 from ..circuits.observables import expectations, pauli_sum
 from ..cost import Cost, Prices
 from ..problems.model import Model
 from ..problems.problem import CircuitProblem
 from ..runners.as_run import as_run
-from ..runners.connection import Execution
+from ..runners.connection import Connection, Execution
+from ..runners.metering import Meter
 from ..runners.quotes import quote
-from ..runners.traits import backend_of
+from ..runners.traits import backend_of, is_built_in, is_reference
+from ..simulator.threads import amplitudes_in_memory
 from .recovery import argument
 
 
@@ -45,6 +48,20 @@ def aux_operators(solver: Any, ansatz: QuantumCircuit, lay_out: bool = False) ->
     if lay_out and ansatz.layout is not None:
         operators = [operator.apply_layout(ansatz.layout) for operator in operators]
     return nonzero(pauli_sum(operator, ansatz, "aux_operator") for operator in operators)
+
+
+def check_measurable(operators: list[SparsePauliOp], energy: CircuitProblem) -> None:
+    """Refuse `aux_operators` that are too wide to simulate, since the solver would fail after the fit."""
+    estimator, width = energy.execution.primitive, energy.circuit.num_qubits
+    if is_reference(estimator) and 1 << width > amplitudes_in_memory(np.dtype(complex).itemsize):
+        raise ValueError(
+            f"VQE measures aux_operators on {type(estimator).__name__}, which cannot hold {width} qubits. "
+            "Use Estimator() from qiskit_wsbd.primitives."
+        )
+    if is_built_in(estimator):
+        readout = expectations(operators, energy.circuit, "aux_operator")
+        connection = Connection(energy.execution, Meter(), np.random.default_rng(0))
+        connection.runner(lower(energy.circuit, ()), readout)
 
 
 def nonzero(operators: Iterable[SparsePauliOp]) -> list[SparsePauliOp]:

@@ -7,16 +7,17 @@ import pytest
 import qiskit_algorithms
 from qiskit import generate_preset_pass_manager
 from qiskit.circuit.library import HamiltonianGate
-from qiskit.primitives import StatevectorSampler
+from qiskit.primitives import StatevectorEstimator, StatevectorSampler
 from qiskit.quantum_info import SparsePauliOp, Statevector
 from qiskit_ibm_runtime import Estimator
 from qiskit_machine_learning.utils.loss_functions import L2Loss
 from qiskit_optimization import minimum_eigensolvers
 
-from qiskit_wsbd import WSBD, Budget, Energy
+from qiskit_wsbd import WSBD, Budget, Energy, primitives
 from tests.adapters.toys import ANSATZ, DIAGONAL, ISING, MODELS, REALS, START, X
 from tests.runners.service import Device
 from tests.spies import SpyEstimator, SpySampler, counts
+from tests.wide import chain, ising
 
 EXTRAS = [SparsePauliOp("ZI"), 0, SparsePauliOp("IZ")]
 
@@ -141,3 +142,23 @@ def test_a_checkpoint_knows_a_black_box_or_a_custom_loss_from_another(fit, chang
     assert any("Resumed" in note for note in optimizer.last_result.notes)
     with pytest.raises(ValueError, match="another problem"):
         fit(WSBD(maxiter=2, checkpoint=tmp_path / "fit.npz", seed=0), **change)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "label", "message"),
+    [
+        (StatevectorEstimator, "I" * 59 + "Z", "cannot hold 60"),
+        (primitives.Estimator, "X" * 60, "Light cones"),
+    ],
+)
+def test_aux_operators_that_cannot_be_simulated_are_refused_before_the_fit(estimator, label, message):
+    vqe = qiskit_algorithms.VQE(estimator(), chain(60, 1), WSBD(maxiter=1))
+    with pytest.raises(ValueError, match=message):
+        vqe.compute_minimum_eigenvalue(ising(60), [SparsePauliOp(label)])
+    assert vqe.optimizer.last_result is None
+
+
+def test_local_aux_operators_of_a_wide_circuit_are_measured():
+    vqe = qiskit_algorithms.VQE(primitives.Estimator(), chain(60, 1), WSBD(maxiter=1))
+    result = vqe.compute_minimum_eigenvalue(ising(60), [ising(60)])
+    assert result.aux_operators_evaluated[0][0] == pytest.approx(result.eigenvalue)
