@@ -22,6 +22,8 @@ _STOCK: dict[str, tuple[type, Callable[[], Loss]]] = {
     "absolute_error": (stock.L1Loss, Absolute),
     "cross_entropy": (stock.CrossEntropyLoss, CrossEntropy),
 }
+# The samples of a function's first trial: a length that none of its own axes is likely to have.
+_FEW = 23
 
 
 def stock_loss(loss: Any) -> Loss | None:
@@ -47,8 +49,11 @@ def loss_and_targets(loss: Any, y: Any, samples: int, readout: Readout) -> tuple
             return ours, targets
     else:
         function, targets = _as_given(loss, y, samples)
-        try:  # on a few samples first, since outputs of shape (n, 1) and a y of (n,) broadcast to (n, n)
-            function(trial_outputs(readout, len(few := targets[:5])), few)
+        outputs = trial_outputs(readout, _FEW)
+        try:  # on a few samples first, since a wrong broadcast of them all could fill memory
+            function(
+                outputs.view(_Watched) if readout.size == 1 else outputs, targets[np.arange(_FEW) % samples]
+            )
         except Exception as error:  # any other may only mean that it needs the whole data set
             if isinstance(error, data.DataError):
                 raise
@@ -92,6 +97,17 @@ def _as_given(function: Callable[..., Any], y: Any, samples: int) -> tuple[_OnLa
         names, rows = data.encoded(y)
     columns = math.prod(y.shape[1:])
     return _OnLabels(function, y.shape[1:], names), data.labels(rows.reshape(y.shape), samples, columns)
+
+
+class _Watched(np.ndarray):
+    """Outputs that object to being broadcast against every label, which a later `mean(axis=1)` would hide."""
+
+    def __array_finalize__(self, source: Any) -> None:
+        if self.shape == (_FEW, _FEW):
+            raise data.DataError(
+                "The loss pairs each sample's output with all samples, as the shapes (n, 1) and (n,) do when "
+                "they broadcast to (n, n). A single output is outputs[:, 0], and a column of y is y[:, 0]."
+            )
 
 
 @dataclass(frozen=True)

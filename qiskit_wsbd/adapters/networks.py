@@ -20,6 +20,7 @@ from qiskit_machine_learning.neural_networks import EstimatorQNN, NeuralNetwork,
 
 from ..circuits.observables import expectations
 from ..circuits.readout import Classes, Observables
+from ..problems import custom_loss
 from ..problems.model import Model
 from ..runners.as_run import as_run
 from ..runners.connection import Execution
@@ -92,13 +93,24 @@ def execution_of(network: Any) -> Execution:
 def stock_wiring(network: Any, repair: bool = True) -> tuple[Model, Execution]:
     """Like `wiring`, but what that cannot describe is refused."""
     if not isinstance(network, EstimatorQNN | SamplerQNN):
-        raise TypeError(f"{network!r} is not a network of circuits. Give an EstimatorQNN or a SamplerQNN.")
+        raise TypeError(
+            f"{type(network).__name__} is not a network of circuits. Give an EstimatorQNN or a SamplerQNN, "
+            "such as a VQC's neural_network."
+        )
     if (found := wiring(network, repair)) is None:
         raise TypeError(
             f"{type(network).__name__} computes its own forward pass, so its outputs cannot be read from its "
             "circuit. Give a stock EstimatorQNN or SamplerQNN."
         )
     return found
+
+
+def final_wiring(network: Any) -> tuple[Model, Execution]:
+    """Like `stock_wiring`, but a network that reads a mid-circuit measurement is refused too."""
+    model, execution = stock_wiring(network)
+    if not reads_final_state(model):
+        raise ValueError("The network reads a mid-circuit measurement. Measure into 'meas' at the end.")
+    return model, execution
 
 
 def has_stock_backward(network: StandIn) -> bool:
@@ -122,10 +134,10 @@ def output_range(network: Any) -> tuple[float, float] | None:
     """Bounds on the value of a stock `EstimatorQNN`'s one observable. None for any other network."""
     if not _is_stock(network, EstimatorQNN):
         return None
-    readout = expectations(network.observables, private(network, "_circuit"), "observable")
-    (operator,), (constant,) = readout.operators, readout.constants
-    reach = np.abs(operator.coeffs).sum() - abs(constant)
-    return float(constant - reach), float(constant + reach)
+    low, high = custom_loss.output_range(
+        expectations(network.observables, private(network, "_circuit"), "observable")
+    )
+    return low.item(), high.item()
 
 
 def reads_final_state(model: Model) -> bool:

@@ -55,11 +55,9 @@ class Problem(CircuitFunction):
         from . import networks  # Qiskit's networks are slow to import
 
         shots = checks.optional_count("shots", shots)
-        model, execution = networks.stock_wiring(qnn)
+        model, execution = networks.final_wiring(qnn)
         if not model.weights:
             raise ValueError("The network has no weights to train. Give it weight_params.")
-        if not networks.reads_final_state(model):
-            raise ValueError("The network reads a mid-circuit measurement. Measure into 'meas' at the end.")
         if not model.inputs and (X is None or not len(X)):
             X, y = np.empty((1, 0)), None if y is None else data.dense(y).reshape(1, -1)
         features = data.features(X, len(model.inputs))

@@ -37,11 +37,8 @@ def linearised(problem: CircuitProblem) -> CircuitProblem:
         offsets = at_origin - slopes @ origin
         tolerance = 1e-11 * np.abs(slopes * reach).max() + 1e-14 * np.abs(offsets).max()
         for outputs in _trials(readout, samples):
-            if (
-                not np.abs(loss(outputs) - (outputs * slopes).sum(axis=-1) - offsets).max()
-                < tolerance
-                < np.inf
-            ):
+            error = np.abs(loss(outputs) - (outputs * slopes).sum(axis=-1) - offsets).max()
+            if not error < tolerance < np.inf:
                 return problem
     return replace(problem, targets=slopes, loss=Linear(float(offsets.mean())))
 
