@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import logging
 import weakref
 from typing import Any
@@ -11,15 +12,17 @@ import torch
 
 from .. import checks
 from ..adapters import networks
+from ..adapters.saving import saved_network
 from ..cost import Budget, Cost
 from ..problems.propagation import Propagation
 from ..runners.connection import Connection
 from ..runners.metering import Meter
+from ..runners.traits import is_device
 from ..schedules.freezing import FreezingState
 
 logger = logging.getLogger(__name__)
 
-_UNSAVED = ("_meter", "_compiled", "_freezing")
+_UNSAVED = ("_budget", "_meter", "_compiled", "_freezing")
 
 
 class QuantumLayer(torch.nn.Module):
@@ -76,7 +79,8 @@ class QuantumLayer(torch.nn.Module):
         qnn, passes = self.neural_network, self._passes()
         data = torch.empty(0) if input_data is None else input_data
         if not isinstance(data, torch.Tensor) or data.is_complex():
-            raise TypeError(f"The input {data!r} is not a tensor of real numbers. Use torch.as_tensor.")
+            kind = data.dtype if isinstance(data, torch.Tensor) else type(data).__name__
+            raise TypeError(f"The input ({kind}) is not a tensor of real numbers. Use torch.as_tensor.")
         if data.shape[-1:] != (qnn.num_inputs,):
             raise ValueError(
                 f"The input has the shape {tuple(data.shape)}, but the network takes {qnn.num_inputs} "
@@ -84,7 +88,7 @@ class QuantumLayer(torch.nn.Module):
             )
         if data.requires_grad and torch.is_grad_enabled():
             passes.check_inputs()
-        return _Pass.apply(data, self.weight, self, passes)
+        return _Pass.apply(data.to_dense(), self.weight, self, passes)
 
     def extra_repr(self) -> str:
         qnn = self.neural_network
@@ -105,11 +109,7 @@ class QuantumLayer(torch.nn.Module):
         """The network, compiled anew if it has changed, as by a new primitive."""
         qnn = self.neural_network
         if not self._compiled or self._compiled[0] != networks.Stamp(qnn, networks.execution_of(qnn)):
-            model, execution = networks.stock_wiring(qnn)
-            if not networks.reads_final_state(model):
-                raise ValueError(
-                    "The network reads a mid-circuit measurement. Measure into 'meas' at the end."
-                )
+            model, execution = networks.final_wiring(qnn)
             seed = networks.seed_of(execution.primitive)
             if seed is None and execution.most_shots:
                 seed = draw_seed()
@@ -128,9 +128,20 @@ class QuantumLayer(torch.nn.Module):
         state.pop(f"{prefix}_weights", None)  # `TorchConnector` stores its weights under two names
         super()._load_from_state_dict(state, prefix, *rest)
 
-    def __getstate__(self) -> dict[str, Any]:
-        state = {name: held for name, held in vars(self).items() if name not in (*_UNSAVED, "_budget")}
+    def _state(self) -> dict[str, Any]:
+        state = {name: held for name, held in vars(self).items() if name not in _UNSAVED}
         return state | {"cost": self.cost, "budget": self.budget}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self._state() | {"neural_network": saved_network(self.neural_network)}
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> QuantumLayer:
+        """Unlike a file, a copy keeps its device: the same primitive, so that it stays in its session."""
+        if is_device(primitive := networks.primitive_of(self.neural_network)):
+            memo[id(primitive)] = primitive
+        twin = memo[id(self)] = object.__new__(type(self))
+        twin.__setstate__(copy.deepcopy(self._state(), memo))
+        return twin
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)

@@ -4,6 +4,7 @@ import pickle
 import pickletools
 from functools import partial
 
+import dill
 import numpy as np
 import pytest
 import torch
@@ -13,6 +14,7 @@ from qiskit.quantum_info import SparsePauliOp
 from qiskit.transpiler import generate_preset_pass_manager
 from qiskit_aer.primitives import EstimatorV2
 from qiskit_ibm_runtime import Estimator as RuntimeEstimator
+from qiskit_ibm_runtime import Sampler as RuntimeSampler
 from qiskit_ibm_runtime.fake_provider import FakeManilaV2
 from qiskit_machine_learning.circuit.library import raw_feature_vector
 from qiskit_machine_learning.connectors import TorchConnector
@@ -231,6 +233,26 @@ def test_a_copy_keeps_its_weights_cost_and_budget(clone):
     assert list(twin.state_dict()) == ["weight"]
     words = {word for _, word, _ in pickletools.genops(pickle.dumps(layer)) if "qiskit_wsbd" in str(word)}
     assert words == {"qiskit_wsbd", "qiskit_wsbd.torch"}
+
+
+@pytest.mark.parametrize(("kind", "name"), [(EstimatorQNN, "estimator"), (SamplerQNN, "sampler")])
+def test_a_device_is_left_out_of_a_file_and_kept_in_a_copy(device, kind, name):
+    device.api.token, primitive = "a secret", {"estimator": RuntimeEstimator, "sampler": RuntimeSampler}[name]
+    qnn = network(kind, LOAD, TURN, placing(0, 1).run(LOAD.compose(TURN)), **{name: primitive(device)})
+    layer = QuantumLayer(qnn, [1, 1], budget=Budget(jobs=1))
+    assert b"a secret" not in dill.dumps(layer)
+    assert getattr(copy.deepcopy(layer).neural_network, name) is getattr(qnn, name)
+    loaded = saved_and_loaded(layer)
+    with pytest.raises(TypeError, match="left out"):
+        loaded(torch.ones(2))
+    setattr(loaded.neural_network, name, getattr(qnn, name))
+    assert loaded(torch.ones(2)).shape == qnn.output_shape
+    assert len(device.api.jobs) == 1
+
+
+def test_a_sparse_input_is_a_dense_one():
+    layer, x = QuantumLayer(network(EstimatorQNN)), torch.tensor(X)
+    torch.testing.assert_close(layer(x.to_sparse()), layer(x))
 
 
 def test_bad_input_is_named_before_any_job():
