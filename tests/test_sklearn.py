@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from qiskit.circuit import ParameterVector, QuantumCircuit
-from qiskit.circuit.library import real_amplitudes, z_feature_map
+from qiskit.circuit.library import n_local, real_amplitudes, z_feature_map
 from qiskit.primitives import BackendSamplerV2
 from qiskit.providers import BackendV2
 from qiskit.providers.fake_provider import GenericBackendV2
@@ -25,6 +25,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from qiskit_wsbd import WSBD, Budget, Layerwise
+from qiskit_wsbd.diagnostics import check_model
+from qiskit_wsbd.primitives import Estimator
 from qiskit_wsbd.sklearn import QuantumClassifier, QuantumRegressor
 from qiskit_wsbd.sklearn.head import LogLoss, Scaled
 from qiskit_wsbd.sklearn.run import Survey
@@ -208,13 +210,44 @@ def test_a_device_needs_a_limit_and_is_never_pickled():
     model = QuantumClassifier(primitive=BackendSamplerV2(backend=backend), pass_manager=manager)
     with pytest.raises(ValueError, match="real device with no limit"):
         model.fit(*MOONS)
+    fitted = QuantumClassifier(optimizer=WSBD(maxiter=2)).fit(*MOONS)
+    expected = fitted.predict_proba(MOONS[0])
+    data = pickle.dumps(fitted.set_params(primitive=model.primitive))
+    assert b"Device" not in data
     with pytest.raises(TypeError, match="credentials"):
-        pickle.dumps(model)
+        pickle.loads(data).predict(MOONS[0])
+    assert pickle.loads(data).set_params(primitive=None).predict_proba(MOONS[0]).tolist() == expected.tolist()
 
 
-def test_a_rerun_with_a_checkpoint_sends_nothing(tmp_path):
+@pytest.mark.parametrize("transpiled", [False, True])
+def test_a_fitted_model_moves_to_another_primitive(transpiled):
+    ansatz, backend = n_local(2, "ry", "crx", reps=1), GenericBackendV2(3, noise_info=False, seed=0)
+    model = QuantumClassifier(ansatz=ansatz, optimizer=WSBD(maxiter=3), random_state=0).fit(*MOONS)
+    expected = model.predict_proba(MOONS[0][:4])
+    manager = generate_preset_pass_manager(1, backend, initial_layout=[2, 0]) if transpiled else None
+    model.set_params(primitive=Estimator(backend) if transpiled else AerEstimator(), pass_manager=manager)
+    assert model.predict_proba(MOONS[0][:4]) == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_dry_run_and_the_diagnostics_take_an_estimator_and_leave_it_as_it_is():
+    optimizer, spy = WSBD(ADAM(), maxiter=2, freeze_fraction=0), SpyEstimator()
+    model = QuantumRegressor(**SMALL, optimizer=optimizer, primitive=spy)
+    estimate, check = optimizer.estimate(model, *MOONS), check_model(model, *MOONS)
+    assert not spy.jobs
+    assert not hasattr(model, "circuit_")
+    result = model.fit(*MOONS).result_
+    assert estimate.fit.circuits == result.cost.circuits - spy.jobs[-1].rows
+    assert tuple(check.dead) == result.dead
+
+
+def test_the_default_optimizers_settings_can_be_set():
+    assert QuantumClassifier().set_params(optimizer__maxiter=2).fit(*MOONS).result_.nit == 2
+
+
+@pytest.mark.parametrize("random_state", [0, None])
+def test_a_rerun_with_a_checkpoint_sends_nothing(tmp_path, random_state):
     spy, optimizer = SpyEstimator(), WSBD(maxiter=3, checkpoint=tmp_path / "fit.npz")
-    model = QuantumRegressor(**SMALL, optimizer=optimizer, primitive=spy, random_state=0)
+    model = QuantumRegressor(**SMALL, optimizer=optimizer, primitive=spy, random_state=random_state)
     first = clone(model).fit(*MOONS)
     second = clone(model).fit(*MOONS)
     assert spy.counted() == counts(first.result_.cost) == counts(second.result_.cost)
@@ -227,7 +260,7 @@ def test_an_interrupted_fit_leaves_its_steps_and_no_model():
             raise KeyboardInterrupt
 
     model = QuantumClassifier(optimizer=WSBD(maxiter=1)).fit(*MOONS)
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(KeyboardInterrupt, match=r"optimizer_\.last_result"):
         model.set_params(optimizer=WSBD(callback=interrupt)).fit(*IRIS)
     assert model.optimizer_.last_result.nit == 3
     with pytest.raises(NotFittedError):

@@ -82,6 +82,8 @@ def problem_of(model: Any, X: Any = None, y: Any = None) -> CircuitProblem:
         from . import algorithms
 
         host = algorithms.host_of(model, X)
+    elif comes_from(model, "qiskit_wsbd.sklearn"):
+        return model._problem_of(X, y)
     elif isinstance(model, CircuitProblem | CircuitFunction):
         if X is not None or y is not None:
             raise ValueError(f"X and y do not apply to {type(model).__name__}. Leave them out.")

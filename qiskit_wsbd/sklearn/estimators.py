@@ -18,6 +18,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from .. import checks
+from ..adapters.saving import saved_primitive
 from ..circuits.readout import Observables
 from ..optimizers.base import BaseOptimizer
 from ..optimizers.wsbd import WSBD
@@ -28,7 +29,6 @@ from ..problems.propagation import Propagation
 from ..runners.as_run import as_run
 from ..runners.connection import Connection, Execution
 from ..runners.metering import Meter
-from ..runners.traits import is_device
 from ..training.host import Host
 from .circuits import UploadProblem, assembled, observables, random_start
 from .head import LogLoss, Scaled, fitted_head, log_probabilities
@@ -39,6 +39,7 @@ LOGIT_SCALE, TARGET_SCALE = 12.0, 6.0
 SMOOTHING = 0.1
 VALIDATION_SHARE = 0.2
 _FEATURES: dict[str, Any] = {"accept_sparse": "csr", "dtype": float}
+_UNSAVED = ("_model", "_transpiled_by")
 
 
 class QuantumEstimator(BaseEstimator, ABC):
@@ -51,7 +52,7 @@ class QuantumEstimator(BaseEstimator, ABC):
             `feature_map`. By default `efficient_su2` after a `feature_map`, and else more uploads.
         optimizer: A `WSBD` or `Layerwise`, which holds any budget. By default, `WSBD()`.
         primitive: A V2 Estimator or Sampler, for `fit` and `predict`. By default the built-in simulator.
-        pass_manager: Transpiles the circuit, once in each fit.
+        pass_manager: Transpiles the circuit, once in each fit, and again if it is replaced afterwards.
         early_stopping: The share of the samples to hold out, or True for a fifth. The fit then stops once
             their loss has stopped falling, and keeps the weights at which it was lowest.
         random_state: Draws the start and the held-out samples, and seeds an optimizer that has no `seed`.
@@ -87,14 +88,39 @@ class QuantumEstimator(BaseEstimator, ABC):
         self.__dict__.pop("weights_", None)  # a fit that fails must not leave parts of two models
         rng = check_random_state(self.random_state)
         self.optimizer_ = self._optimizer(rng)
+        self._train(*self._read(X, y, sample_weight), initial_weights, rng)
+        return self
+
+    def set_params(self, **params: Any) -> Self:
+        """As in scikit-learn. The default optimizer's settings can be reached too."""
+        nested = any(name.startswith("optimizer__") for name in params)
+        if nested and params.get("optimizer", self.optimizer) is None:
+            params["optimizer"] = WSBD()
+        return super().set_params(**params)
+
+    def _read(self, X: ArrayLike, y: ArrayLike, weights: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Build the circuit and the scaling for this data. Returns its inputs, targets and sample weights."""
         regression = {} if is_classifier(self) else {"multi_output": True, "y_numeric": True}
         features, labels = validate_data(self, X, y, **_FEATURES, **regression)
-        sample_weight = _check_sample_weight(sample_weight, features, dtype=float, ensure_non_negative=True)
-        targets, sample_weight = self._encoded(labels, sample_weight)
-        binary = is_classifier(self) and targets.shape[1] == 2
-        self._build(features.shape[1], 1 if binary else targets.shape[1])
-        self._train(*_merged(_dense(features), targets, sample_weight), initial_weights, rng)
-        return self
+        weights = _check_sample_weight(weights, features, dtype=float, ensure_non_negative=True)
+        features, targets, weights = _merged(_dense(features), *self._encoded(labels, weights))
+        self._build(1 if is_classifier(self) and targets.shape[1] == 2 else targets.shape[1])
+        self.input_offset_, self.input_scale_ = np.zeros(self.n_features_in_), np.ones(self.n_features_in_)
+        if self.feature_map is None:  # the more features turn a qubit, the less each should
+            self.input_offset_, self.input_scale_ = _moments(features, weights)
+            self.input_scale_ *= self.n_features_in_
+        # The head under which the circuit is trained.
+        self.offset_, self.scale_ = (0.0, 1.0) if is_classifier(self) else _moments(targets, weights)
+        return self._inputs(features), (targets - self.offset_) / self.scale_, weights
+
+    def _problem(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> CircuitProblem:
+        kind, loss = UploadProblem if self.feature_map is None else CircuitProblem, self._losses(len(X))[0]
+        return kind(self._model, X, y, loss, Execution(primitive=self.primitive)).weighted(weights)
+
+    def _problem_of(self, X: ArrayLike, y: ArrayLike) -> CircuitProblem:
+        """What `fit` would minimise, for a dry run or the diagnostics."""
+        twin = clone(self)
+        return twin._problem(*twin._read(X, y, None))
 
     @abstractmethod
     def _encoded(self, y: np.ndarray, sample_weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -110,13 +136,15 @@ class QuantumEstimator(BaseEstimator, ABC):
         optimizer, seed = clone(self.optimizer or WSBD()), rng.randint(2**31 - 1)
         if self.early_stopping and optimizer.checkpoint:
             raise ValueError("A checkpoint does not hold the best weights of early_stopping. Leave one out.")
-        return optimizer.set_params(seed=seed) if optimizer.seed is None else optimizer
+        # A checkpoint knows its fit by the seed too, so one that is drawn anew in each run would not resume.
+        keep = optimizer.seed is not None or (optimizer.checkpoint and self.random_state is None)
+        return optimizer if keep else optimizer.set_params(seed=seed)
 
-    def _build(self, features: int, outputs: int) -> None:
+    def _build(self, outputs: int) -> None:
         wanted = "one from generate_preset_pass_manager"
         checks.optional_instance("pass_manager", self.pass_manager, BasePassManager, wanted)
         circuit, self.input_params_, self.weight_params_ = assembled(
-            self.feature_map, self.ansatz, features, outputs
+            self.feature_map, self.ansatz, self.n_features_in_, outputs
         )
         self.observables_ = observables(circuit.num_qubits, outputs)
         if self.pass_manager is None:
@@ -125,7 +153,7 @@ class QuantumEstimator(BaseEstimator, ABC):
             self.circuit_ = self.pass_manager.run(circuit)
             layout = self.circuit_.layout, self.circuit_.num_qubits
             self.observables_ = [operator.apply_layout(*layout) for operator in self.observables_]
-        self._model = self._as_model()
+        self._model, self._transpiled_by = self._as_model(), self.pass_manager
 
     def _as_model(self) -> Model:
         return Model(self.circuit_, self.weight_params_, Observables(self.observables_), self.input_params_)
@@ -133,32 +161,29 @@ class QuantumEstimator(BaseEstimator, ABC):
     def _train(
         self, X: np.ndarray, y: np.ndarray, weights: np.ndarray, start: Any, rng: np.random.RandomState
     ) -> None:
-        size, features = len(self.weight_params_), X.shape[1]
-        start = random_start(self.weight_params_, features, rng) if start is None else checks.start(start)
+        size, redraws = len(self.weight_params_), start is None and self.random_state is None
+        start = random_start(self.weight_params_, X.shape[1], rng) if start is None else checks.start(start)
         if len(start) != size:
             raise ValueError(f"initial_weights has {len(start)} values, but the circuit has {size} weights.")
-        self.input_offset_, self.input_scale_ = np.zeros(features), np.ones(features)
-        if self.feature_map is None:  # the more features turn a qubit, the less each should
-            self.input_offset_, self.input_scale_ = _moments(X, weights)
-            self.input_scale_ *= features
-        X, (center, spread) = self._inputs(X), (0.0, 1.0) if is_classifier(self) else _moments(y, weights)
-        y = (y - center) / spread
-
-        def problem(rows: np.ndarray) -> CircuitProblem:
-            kind = UploadProblem if self.feature_map is None else CircuitProblem
-            plain = kind(self._model, X[rows], y[rows], loss, Execution(primitive=self.primitive))
-            return plain.weighted(weights[rows])
-
         rows, held_out = self._split(y, rng)
+        problem = self._problem(X[rows], y[rows], weights[rows])
+        validation = None if held_out is None else self._problem(X[held_out], y[held_out], weights[held_out])
+        host = Host(name=type(self).__name__, problem=problem, redraws=redraws)
+        run = EstimatorRun(**vars(self.optimizer_._prepare(host, start)), held_out=validation)
+        try:
+            self.result_ = self.optimizer_._complete(run)
+        except BaseException as error:
+            if run.fit.history:
+                error.add_note(
+                    "An estimator trains a copy: go on with initial_weights=optimizer_.last_result.x."
+                )
+            raise
         loss, head_loss = self._losses(len(rows))
-        plain = self.optimizer_._prepare(Host(name=type(self).__name__, problem=problem(rows)), start)
-        run = EstimatorRun(**vars(plain), held_out=None if held_out is None else problem(held_out))
-        self.result_ = self.optimizer_._complete(run)
         scale, offset = np.ones(len(self.observables_)), np.zeros(len(self.observables_))
         if run.outputs is not None:
             rows = rows[run.training.batch]
             scale, offset = fitted_head(head_loss, loss.scale * run.outputs, y[rows], weights[rows])
-        self.scale_, self.offset_ = spread * loss.scale * scale, spread * offset + center
+        self.scale_, self.offset_ = self.scale_ * loss.scale * scale, self.scale_ * offset + self.offset_
         self.weights_, self.validation_losses_ = self.result_.x.copy(), np.array(run.validation_losses)
 
     def _split(self, y: np.ndarray, rng: np.random.RandomState) -> tuple[np.ndarray, np.ndarray | None]:
@@ -179,6 +204,8 @@ class QuantumEstimator(BaseEstimator, ABC):
 
     def _outputs(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self, "weights_")
+        if self.pass_manager not in (None, self._transpiled_by):  # it has moved to another backend
+            self._build(len(self.observables_))
         inputs = self._inputs(_dense(validate_data(self, X, reset=False, **_FEATURES)))
         rng = np.random.default_rng(self.optimizer_.settings["seed"])
         network = Propagation(self._model, Connection(Execution(primitive=self.primitive), Meter(), rng))
@@ -199,19 +226,15 @@ class QuantumEstimator(BaseEstimator, ABC):
         return BaseEstimator.__sklearn_clone__(bare).set_params(primitive=self.primitive)
 
     def __getstate__(self) -> dict[str, Any]:
-        if is_device(self.primitive):
-            raise TypeError(
-                "A pickle of this estimator would hold the credentials of its device. Call "
-                "set_params(primitive=None) first, and leave n_jobs unset."
-            )
-        state = {name: value for name, value in super().__getstate__().items() if name != "_model"}
+        state = {name: held for name, held in super().__getstate__().items() if name not in _UNSAVED}
+        state["primitive"] = saved_primitive(self.primitive)
         # Qiskit's preset pass managers cannot be pickled, and a fitted circuit is already transpiled.
         return state | {"pass_manager": None} if self.__sklearn_is_fitted__() else state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if self.__sklearn_is_fitted__():
-            self._model = self._as_model()
+            self._model, self._transpiled_by = self._as_model(), None
 
 
 class QuantumClassifier(ClassifierMixin, QuantumEstimator):
@@ -245,7 +268,7 @@ class QuantumClassifier(ClassifierMixin, QuantumEstimator):
         check_classification_targets(y)
         self.classes_, numbers = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
-            raise ValueError(f"y holds only one class, {y[0]!r}. Give samples of two or more.")
+            raise ValueError(f"y holds only one class, {y[0]}. Give samples of two or more.")
         one_hot = numbers[:, None] == np.arange(len(self.classes_))
         return one_hot, sample_weight * compute_sample_weight(self.class_weight, y)
 
