@@ -9,6 +9,7 @@ from ..runners.traits import is_device
 
 # Not None, which would silently stand for the simulator. The error for a wrong primitive shows this text.
 _LEFT_OUT = "a real device, left out of this copy since it holds credentials"
+_RUNNING = ("estimator", "sampler", "gradient")
 
 
 def saved_primitive(primitive: Any) -> Any:
@@ -17,9 +18,11 @@ def saved_primitive(primitive: Any) -> Any:
 
 
 def saved_network(network: Any) -> Any:
-    """`network`, or a copy without the parts that hold a device."""
+    """`network`, or a copy without the parts that hold a device or that Qiskit makes unpicklable."""
     held = vars(network)
-    names = [name for name in ("estimator", "sampler", "gradient") if is_device(held.get(name))]
-    twin = copy.copy(network) if names else network
-    vars(twin).update(dict.fromkeys(names, _LEFT_OUT))
+    changes: dict[str, Any] = {name: _LEFT_OUT for name in _RUNNING if is_device(held.get(name))}
+    if getattr(held.get("_interpret"), "__qualname__", "").startswith("SamplerQNN.set_interpret"):
+        changes["_interpret"] = int  # in place of the default, an identity that is a local function
+    twin = copy.copy(network) if changes else network
+    vars(twin).update(changes)
     return twin
