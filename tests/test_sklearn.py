@@ -127,6 +127,15 @@ def test_early_stopping_keeps_the_weights_of_the_lowest_held_out_loss(monkeypatc
     assert early.result_.cost.circuits < whole.result_.cost.circuits / 2
 
 
+@pytest.mark.parametrize("flipped", [0, 0.1])
+def test_early_stopping_holds_out_samples_and_not_whole_values_of_discrete_features(flipped):
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 2, (600, 2))
+    truth = X[:, 0] ^ X[:, 1]
+    model = QuantumClassifier(early_stopping=True, random_state=0).fit(X, truth ^ (rng.random(600) < flipped))
+    assert model.score(X, truth) == 1
+
+
 @pytest.mark.parametrize(
     ("spy", "limit"),
     [

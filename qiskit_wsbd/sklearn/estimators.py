@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +12,6 @@ from qiskit.circuit import QuantumCircuit
 from qiskit.passmanager import BasePassManager
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone, is_classifier
-from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import Tags, check_random_state, compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
@@ -33,6 +33,7 @@ from ..training.host import Host
 from .circuits import UploadProblem, assembled, observables, random_start
 from .head import LogLoss, Scaled, fitted_head, log_probabilities
 from .run import EstimatorRun
+from .samples import Samples
 
 # The scales under which the circuit is trained: from outputs to logits, and to standardised targets.
 LOGIT_SCALE, TARGET_SCALE = 12.0, 6.0
@@ -88,7 +89,7 @@ class QuantumEstimator(BaseEstimator, ABC):
         self.__dict__.pop("weights_", None)  # a fit that fails must not leave parts of two models
         rng = check_random_state(self.random_state)
         self.optimizer_ = self._optimizer(rng)
-        self._train(*self._read(X, y, sample_weight), initial_weights, rng)
+        self._train(self._read(X, y, sample_weight), initial_weights, rng)
         return self
 
     def set_params(self, **params: Any) -> Self:
@@ -98,20 +99,22 @@ class QuantumEstimator(BaseEstimator, ABC):
             params["optimizer"] = WSBD()
         return super().set_params(**params)
 
-    def _read(self, X: ArrayLike, y: ArrayLike, weights: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Build the circuit and the scaling for this data. Returns its inputs, targets and sample weights."""
+    def _read(self, X: ArrayLike, y: ArrayLike, weights: Any) -> Samples:
+        """Build the circuit and the scaling for this data, and scale it."""
         regression = {} if is_classifier(self) else {"multi_output": True, "y_numeric": True}
         features, labels = validate_data(self, X, y, **_FEATURES, **regression)
         weights = _check_sample_weight(weights, features, dtype=float, ensure_non_negative=True)
-        features, targets, weights = _merged(_dense(features), *self._encoded(labels, weights))
+        samples = Samples.of(_dense(features), *self._encoded(labels, weights))
+        features, targets, weights = samples.merged()
         self._build(1 if is_classifier(self) and targets.shape[1] == 2 else targets.shape[1])
         self.input_offset_, self.input_scale_ = np.zeros(self.n_features_in_), np.ones(self.n_features_in_)
         if self.feature_map is None:  # the more features turn a qubit, the less each should
             self.input_offset_, self.input_scale_ = _moments(features, weights)
             self.input_scale_ *= self.n_features_in_
         # The head under which the circuit is trained.
-        self.offset_, self.scale_ = (0.0, 1.0) if is_classifier(self) else _moments(targets, weights)
-        return self._inputs(features), (targets - self.offset_) / self.scale_, weights
+        head: tuple[Any, Any] = (0.0, 1.0) if is_classifier(self) else _moments(targets, weights)
+        self.offset_, self.scale_ = head
+        return replace(samples, X=self._inputs(features), y=(targets - self.offset_) / self.scale_)
 
     def _problem(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> CircuitProblem:
         kind, loss = UploadProblem if self.feature_map is None else CircuitProblem, self._losses(len(X))[0]
@@ -120,7 +123,7 @@ class QuantumEstimator(BaseEstimator, ABC):
     def _problem_of(self, X: ArrayLike, y: ArrayLike) -> CircuitProblem:
         """What `fit` would minimise, for a dry run or the diagnostics."""
         twin = clone(self)
-        return twin._problem(*twin._read(X, y, None))
+        return twin._problem(*twin._read(X, y, None).merged())
 
     @abstractmethod
     def _encoded(self, y: np.ndarray, sample_weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -158,17 +161,19 @@ class QuantumEstimator(BaseEstimator, ABC):
     def _as_model(self) -> Model:
         return Model(self.circuit_, self.weight_params_, Observables(self.observables_), self.input_params_)
 
-    def _train(
-        self, X: np.ndarray, y: np.ndarray, weights: np.ndarray, start: Any, rng: np.random.RandomState
-    ) -> None:
+    def _train(self, samples: Samples, start: Any, rng: np.random.RandomState) -> None:
         size, redraws = len(self.weight_params_), start is None and self.random_state is None
-        start = random_start(self.weight_params_, X.shape[1], rng) if start is None else checks.start(start)
+        start = (
+            random_start(self.weight_params_, self.n_features_in_, rng)
+            if start is None
+            else checks.start(start)
+        )
         if len(start) != size:
             raise ValueError(f"initial_weights has {len(start)} values, but the circuit has {size} weights.")
-        rows, held_out = self._split(y, rng)
-        problem = self._problem(X[rows], y[rows], weights[rows])
-        validation = None if held_out is None else self._problem(X[held_out], y[held_out], weights[held_out])
-        host = Host(name=type(self).__name__, problem=problem, redraws=redraws)
+        training, held_out = self._split(samples, rng)
+        X, y, weights = training.merged()
+        host = Host(name=type(self).__name__, problem=self._problem(X, y, weights), redraws=redraws)
+        validation = self._problem(*held_out.merged()) if held_out else None
         run = EstimatorRun(**vars(self.optimizer_._prepare(host, start)), held_out=validation)
         try:
             self.result_ = self.optimizer_._complete(run)
@@ -178,26 +183,20 @@ class QuantumEstimator(BaseEstimator, ABC):
                     "An estimator trains a copy: go on with initial_weights=optimizer_.last_result.x."
                 )
             raise
-        loss, head_loss = self._losses(len(rows))
+        loss, head_loss = self._losses(len(X))
         scale, offset = np.ones(len(self.observables_)), np.zeros(len(self.observables_))
         if run.outputs is not None:
-            rows = rows[run.training.batch]
+            rows = run.training.batch
             scale, offset = fitted_head(head_loss, loss.scale * run.outputs, y[rows], weights[rows])
         self.scale_, self.offset_ = self.scale_ * loss.scale * scale, self.scale_ * offset + self.offset_
         self.weights_, self.validation_losses_ = self.result_.x.copy(), np.array(run.validation_losses)
 
-    def _split(self, y: np.ndarray, rng: np.random.RandomState) -> tuple[np.ndarray, np.ndarray | None]:
-        """The indices of the samples to train on, and of any to hold out."""
-        rows, share = np.arange(len(y)), self.early_stopping
-        if not share:
-            return rows, None
-        size = (
-            VALIDATION_SHARE
-            if isinstance(share, bool | np.bool_)
-            else checks.share("early_stopping", share, 1)
-        )
-        classes = y.argmax(axis=1) if is_classifier(self) else None
-        return train_test_split(rows, test_size=size, stratify=classes, random_state=rng)
+    def _split(self, samples: Samples, rng: np.random.RandomState) -> tuple[Samples, Samples | None]:
+        """The samples to train on, and any to hold out."""
+        if not (share := self.early_stopping):
+            return samples, None
+        share = VALIDATION_SHARE if isinstance(share, bool | np.bool_) else share
+        return samples.split(checks.share("early_stopping", share, 1), is_classifier(self), rng)
 
     def _inputs(self, X: np.ndarray) -> np.ndarray:
         return (X - self.input_offset_) / self.input_scale_
@@ -314,11 +313,3 @@ def _moments(columns: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.n
     """Each column's mean, and its standard deviation or 1."""
     scaler = StandardScaler().fit(columns, sample_weight=weights)
     return scaler.mean_, scaler.scale_
-
-
-def _merged(X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The distinct samples that count, sorted, with their summed weights. A repeat then costs no circuits."""
-    if not (weights.any() and (weights >= 0).all()):
-        raise ValueError("The samples' weights are all zero, or some are negative. Give positive ones.")
-    rows, first = np.unique(np.hstack([X, y])[weights > 0], axis=0, return_inverse=True)
-    return rows[:, : X.shape[1]], rows[:, X.shape[1] :], np.bincount(first, weights[weights > 0])
