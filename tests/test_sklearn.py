@@ -1,5 +1,6 @@
 import pickle
 import pickletools
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -32,6 +33,7 @@ from qiskit_wsbd.sklearn.head import LogLoss, Scaled
 from qiskit_wsbd.sklearn.run import Survey
 from tests.spies import SpyEstimator, SpySampler, counts
 
+SAVED = Path(__file__).parent / "training/checkpoint/fixtures/classifier.pickle"
 IRIS = load_iris(return_X_y=True)
 MOONS = make_moons(60, noise=0.1, random_state=0)
 SMALL = {"feature_map": z_feature_map(2, reps=1), "ansatz": real_amplitudes(2, reps=1)}
@@ -201,6 +203,12 @@ def test_a_pickle_names_only_public_classes_and_predicts_the_same():
     }
     assert names == {"qiskit_wsbd", "qiskit_wsbd.sklearn"}
     assert pickle.loads(data).predict_proba(IRIS[0]).tolist() == model.predict_proba(IRIS[0]).tolist()
+
+
+def test_a_stored_classifier_predicts_as_it_did():
+    model = pickle.loads(SAVED.read_bytes())
+    assert model.predict_proba(IRIS[0][[70]])[0] == pytest.approx([0.023448, 0.694698, 0.281854], abs=1e-6)
+    assert model.fit(*IRIS, initial_weights=model.weights_).score(*IRIS) > 0.9
 
 
 class Device(BackendV2):
