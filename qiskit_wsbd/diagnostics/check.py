@@ -117,8 +117,8 @@ class ModelCheck:
                 sentences.append("This model's values are exact, so that matters only on a device.")
             elif short := np.flatnonzero(moving & (self.shots > self.available)).tolist():
                 sentences.append(
-                    f"The model has {self.available:,}, too few for {_layers(short)}. Try Layerwise, fewer "
-                    "layers, a more local observable or more shots."
+                    f"The model has {self.available:,}, too few for {_layers(short)}. Try a start near "
+                    "zero, Layerwise, fewer layers, a more local observable or more shots."
                 )
             else:
                 sentences.append(f"The model has {self.available:,}, which is enough.")
