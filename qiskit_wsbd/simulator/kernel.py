@@ -386,7 +386,7 @@ def _backward(
             run_back(program, turns, undone, index + 1, state, costate, table, along[undone:], WHOLE)
         elif step.side:
             along[index, 0], along[index, 1], along[index, 2] = turn_back(
-                state, costate, step, turns[index], WHOLE
+                state[: step.packs], costate, step, turns[index], WHOLE
             )
         else:
             inverse = program.terms[step.stop : 2 * step.stop - step.start]

@@ -340,7 +340,7 @@ def advance(
             if done > index + 1:
                 run(program, turns, index, done, state, table, WHOLE)
             else:
-                turn(state, state, step, turns[index], WHOLE)
+                turn(state[: step.packs], state, step, turns[index], WHOLE)
 
 
 @inner

@@ -32,7 +32,10 @@ _PASS_FIELDS = ("flip", "side", "phase", "pivot", "start", "stop")
 _RUN_FIELDS = ("head", "tail", "rank", "code")
 RUN_MASKS = 4
 _NO_RUN = 0, 0, 0, 0, (0,) * RUN_MASKS
-PASS = np.dtype([*((name, np.int64) for name in _PASS_FIELDS + _RUN_FIELDS), ("masks", np.int64, RUN_MASKS)])
+# Beyond the first `packs` the state is still zero, so a turn can leave the rest alone.
+_FIELDS = (*_PASS_FIELDS, "packs", *_RUN_FIELDS)
+ALL_PACKS = 1 << 62
+PASS = np.dtype([*((name, np.int64) for name in _FIELDS), ("masks", np.int64, RUN_MASKS)])
 # A rotation about the axis `value` by the angle in `slot`, or with slot −1 the fixed quaternion `value`.
 FACTOR = np.dtype([("slot", np.int64), ("value", np.float64, 4)])
 # weight·Z^side·X^flip.
@@ -109,10 +112,13 @@ class Frame:
         return terms[np.argsort(flip, kind="stable")]
 
 
-def compile_gates(gates: Sequence[Gate], place: dict[int, int], width: int) -> tuple[Program, Frame]:
+def compile_gates(
+    gates: Sequence[Gate], place: dict[int, int], width: int, growing: bool = False
+) -> tuple[Program, Frame]:
     """The program for `gates`, whose qubit q is bit `place[q]` of the state, and the frame after it.
 
     The last frame permutes nothing, so the stored state ends with the true probabilities in their order.
+    A `growing` program makes each turn as early as it can, on only the packs that are in use by then.
     """
     applied = (gate for gate in gates if not gate.preparation)
     steps = [
@@ -126,7 +132,8 @@ def compile_gates(gates: Sequence[Gate], place: dict[int, int], width: int) -> t
     indices, weights, sources = first_state(gates, {qubit: frame.flip[bit] for qubit, bit in place.items()})
     start, writer = np.zeros(len(indices), TERM), Writer(frame)
     start["flip"], start["weight"] = indices, weights
-    for name, qubits, gate in steps:
+    last = {qubit: i for i, (_, qubits, _) in enumerate(steps) for qubit in qubits} if growing else {}
+    for i, (name, qubits, gate) in enumerate(steps):
         if name in _AXES:
             writer.turn(qubits[0], gate.slot, _AXES[name])
         elif name == "fixed":
@@ -137,8 +144,21 @@ def compile_gates(gates: Sequence[Gate], place: dict[int, int], width: int) -> t
                 writer.sum(qubits, *_paulis(_bytes(gate), len(qubits)))
             else:
                 getattr(frame, name)(*qubits)
+        if last.get(qubits[0]) == i:
+            writer.flush(qubits)
     writer.flush(range(width))
-    return writer.program()._replace(start=start, sources=sources), frame
+    program = writer.program()._replace(start=start, sources=sources)
+    if growing:
+        program.passes["packs"] = list(_packs_in_use(program))
+    return program, frame
+
+
+def _packs_in_use(program: Program) -> Iterator[int]:
+    """After each pass, a number of packs that holds every bit that has been flipped."""
+    top = program.start["flip"].max()
+    for flip, side, start, stop in program.passes[["flip", "side", "start", "stop"]].tolist():
+        top = max(top, flip if side else program.terms["flip"][start:stop].max())
+        yield 1 << int(top >> 3).bit_length()
 
 
 class Writer:
@@ -178,7 +198,7 @@ class Writer:
 
     def program(self) -> Program:
         """What has been written."""
-        passes = np.array([step + _NO_RUN for step in self.passes], PASS)
+        passes = np.array([(*step, ALL_PACKS, *_NO_RUN) for step in self.passes], PASS)
         return Program(passes, np.array(self._factors, FACTOR), np.concatenate(self._terms))
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from ..circuits.lowering import Gate
 from ..circuits.rotations import Rotation
 from ..circuits.strings import StringGate
-from .program import FACTOR, PASS, RUN_MASKS, Frame, Program, compile_gates
+from .program import ALL_PACKS, FACTOR, PASS, RUN_MASKS, Frame, Program, compile_gates
 
 # A transpiler interleaves gates that commute, so a rotation may join any of this many latest runs.
 _OPEN_RUNS = 8
@@ -68,7 +68,8 @@ def compile_strings(gates: Sequence[Gate], place: dict[int, int], width: int) ->
             if rotation.slot < 0:
                 value[0], value[axis] = math.cos(value[axis] / 2), math.sin(value[axis] / 2)
             pivot = (1 << flip.bit_length()) >> 4
-            passes.append((flip, side, phase, pivot, len(factors), len(factors) + 1, *extent, code, masks))
+            turn = flip, side, phase, pivot, len(factors), len(factors) + 1
+            passes.append((*turn, ALL_PACKS, *extent, code, masks))
             factors.append((rotation.slot, value))
     return start._replace(passes=np.array(passes, PASS), factors=np.array(factors, FACTOR)), frame
 

@@ -140,7 +140,7 @@ class Simulator:
             from .wide import energy_gradient
 
             energy, gradient = energy_gradient(program, reading, angles, slots, passes, thread_count())
-            return np.array([[energy]]), weights * gradient[:, None]
+            return np.array([[energy]]), gradient[:, None] * weights.swapaxes(1, 2)
         work = self._run_work * (1 + 3 * weights.shape[1]) + (len(reading.terms) + 1) * self._packs
         pieces = self._workers.pieces(len(angles) * work)
         if pieces == 1 or not len(angles):

@@ -107,8 +107,8 @@ def _make_parts(
         elif stop > start + 1:
             run_back(program, turns, start, stop, a, b, table, sums[i], part)
         elif kind == _TURN:
-            turn(a, b, program.passes[start], turns[start], part)
+            turn(a[: program.passes[start].packs], b, program.passes[start], turns[start], part)
         else:
             sums[i, 0, 0], sums[i, 0, 1], sums[i, 0, 2] = turn_back(
-                a, b, program.passes[start], turns[start], part
+                a[: program.passes[start].packs], b, program.passes[start], turns[start], part
             )
