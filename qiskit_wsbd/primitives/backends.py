@@ -16,8 +16,8 @@ def check_isa(circuit: QuantumCircuit, backend: BackendV2) -> None:
     if reason := is_isa_circuit(circuit, backend.target):
         raise ValueError(
             f"The circuit cannot run on {backend.name}: {reason} Transpile it for that backend first: give "
-            "VQC or Energy pass_manager=generate_preset_pass_manager(backend=backend), or give the host a "
-            "transpiled circuit and observable.apply_layout(circuit.layout)."
+            "the model or Energy pass_manager=generate_preset_pass_manager(backend=backend), or give the "
+            "host a transpiled circuit and observable.apply_layout(circuit.layout)."
         )
 
 

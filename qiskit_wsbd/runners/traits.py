@@ -149,7 +149,7 @@ def _default(primitive: Any, name: str) -> Any:
 
 def _layers(primitive: Any) -> list[Any]:
     """The primitive, and those that it wraps, outermost first."""
-    layers = [primitive]
+    layers = [] if isinstance(primitive, type) else [primitive]  # `is_sampler` refuses a class clearly
     for layer in layers:
         for held in _attributes(layer):
             if isinstance(held, BaseEstimatorV2 | BaseSamplerV2) and not any(held is seen for seen in layers):
