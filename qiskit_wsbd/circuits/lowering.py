@@ -136,15 +136,16 @@ def lower(circuit: QuantumCircuit, weights: Sequence[Parameter]) -> LoweredCircu
 
     lowered = circuit.copy_empty_like()
     lowered.global_phase = 0
-    slots = ParameterVector("angle", sum(len(_angles(i)) for i in flat))
+    each = list(map(_angles, flat))
+    slots = ParameterVector("angle", sum(map(len, each)))
     expressions: list[ParameterExpression | float] = []
     gates: list[Gate] = []
     touched: set[int] = set()
-    for instruction in flat:
+    for instruction, angles in zip(flat, each, strict=True):
         qubits = tuple(qubit_index[qubit] for qubit in instruction.qubits)
         if instruction.name == "reset" and qubits[0] not in touched:
             continue  # `initialize` opens with these, and they would rule out the built-in simulator
-        source, first, angles = len(lowered.data), len(expressions), _angles(instruction)
+        source, first = len(lowered.data), len(expressions)
         expressions += angles
         if angles:
             instruction = _with_slots(instruction, slots[first : len(expressions)])
