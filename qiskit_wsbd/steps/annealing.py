@@ -66,10 +66,9 @@ class Annealing:
         damping = common + (own + 3 * signed) / 4
         # At a maximum, two sides with equal counts leave a rounding error, whose sign would pick a direction.
         slope[np.abs(slope) < 1e-9 * (own + common)] = 0.0
-        momentum = tuning.momentum
-        if info.cones and not data:  # a wide lattice ends in domains, whose walls drift on a faint slope
-            momentum += (1 - tuning.memory**-2 - momentum) * self.sweeps / (self.sweeps + tuning.job_growth)
-        change = free * (momentum * self.velocity[active] - tuning.relaxation * np.arctan2(slope, damping))
+        change = free * (
+            tuning.momentum * self.velocity[active] - tuning.relaxation * np.arctan2(slope, damping)
+        )
         self.velocity[active] = change
 
         # An average that cuts across a curved valley gains loss as |lag|⁴. So it is pulled along before that
