@@ -12,6 +12,8 @@ from ..simulator.arrays import NO_SLOTS
 from ..simulator.density import DeviceNoise
 from .base import Cotangent, Readings, Runner
 
+_ONE = np.ones((1, 1, 1))
+
 
 @dataclass(eq=False)
 class BuiltinRunner(Runner):
@@ -80,6 +82,9 @@ class BuiltinRunner(Runner):
     def vjp(
         self, angles: np.ndarray, slots: np.ndarray, shots: int | None, cotangent: Cotangent
     ) -> tuple[Readings, Readings]:
+        if not shots and self.readout.size == 1:  # the commonest case, in the fewest NumPy calls
+            values, slopes = self._simulator.adjoint(angles, slots, _ONE)
+            return self._with_noise(values, None), self._with_noise(slopes[:, :, 0] * cotangent(values), None)
         if (shots and self._sampled) or self._independent <= 1:
             return super().vjp(angles, slots, shots, cotangent)
         outputs = self.run(angles, shots)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import logging
 from collections.abc import Callable
 from concurrent.futures import Executor
@@ -29,10 +30,12 @@ from .traits import (
     default_shots,
     is_always_exact,
     is_built_in,
+    is_device,
     is_ours,
     is_reference,
     is_sampler,
     noise_of,
+    saved_primitive,
 )
 
 logger = logging.getLogger(__name__)
@@ -61,6 +64,13 @@ class Execution:
     simulator: bool = True
     executor: Executor | None = None
     stand_in: Callable[[Runner], Runner] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"primitive": saved_primitive(self.primitive)}
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Execution:
+        """Unlike a file, a copy keeps its device."""
+        return self if is_device(self.primitive) else Execution(**copy.deepcopy(vars(self), memo))
 
     @property
     def most_shots(self) -> int | None:
@@ -152,6 +162,8 @@ class Connection:
 
 
 def _check_kind(primitive: Any, readout: Readout) -> None:
+    if isinstance(primitive, str):
+        raise TypeError(f"The primitive is {primitive}. Make the Energy or Problem anew, with a primitive.")
     sampler = is_sampler(primitive)
     if isinstance(readout, Classes):
         if not sampler:

@@ -25,6 +25,9 @@ _SIMULATED_BACKENDS = (
 _RUNTIME_SHOTS = 4096
 _USUAL_SHOTS = 1024
 
+# Not None, which would silently stand for the simulator. The error for a wrong primitive shows this text.
+LEFT_OUT = "a real device, left out of this copy since it holds credentials"
+
 
 def comes_from(instance: object, *packages: str) -> bool:
     """Whether the class of `instance`, or one of its bases, is defined in one of `packages`."""
@@ -65,6 +68,11 @@ def is_ours(primitive: Any) -> bool:
 def noise_of(primitive: Any) -> DeviceNoise | None:
     """The device noise that this package's Estimator or Sampler simulates, if any."""
     return primitive._cache.noise if is_ours(primitive) else None
+
+
+def saved_primitive(primitive: Any) -> Any:
+    """`primitive` as a file may hold it. A real device's holds the account's credentials, and is left out."""
+    return LEFT_OUT if is_device(primitive) else primitive
 
 
 def is_runtime(primitive: Any) -> bool:

@@ -18,7 +18,6 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from .. import checks
-from ..adapters.saving import saved_primitive
 from ..circuits.readout import Observables
 from ..optimizers.base import BaseOptimizer
 from ..optimizers.wsbd import WSBD
@@ -29,6 +28,7 @@ from ..problems.propagation import Propagation
 from ..runners.as_run import as_run
 from ..runners.connection import Connection, Execution
 from ..runners.metering import Meter
+from ..runners.traits import saved_primitive
 from ..training.host import Host
 from .circuits import UploadProblem, assembled, observables, random_start
 from .head import LogLoss, Scaled, fitted_head, log_probabilities

@@ -74,6 +74,7 @@ class History(Sequence[Record]):
         self._masks = np.empty((0, (size + 7) // 8), np.uint8)
         self._snapshots: list[np.ndarray] = []
         self._stride = 1
+        self._active, self._mask = np.empty(0, int), np.empty(0, np.uint8)
 
     def __len__(self) -> int:
         return self._length
@@ -125,9 +126,11 @@ class History(Sequence[Record]):
         if n == len(self._numbers):
             more = ((0, n // 2 + 64), (0, 0))
             self._numbers, self._masks = np.pad(self._numbers, more), np.pad(self._masks, more)
-        mask = np.zeros(self.size, bool)
-        mask[active] = True
-        self._masks[n] = np.packbits(mask)
+        if active is not self._active:  # a window keeps the same array for many steps
+            mask = np.zeros(self.size, bool)
+            mask[active] = True
+            self._active, self._mask = active, np.packbits(mask)
+        self._masks[n] = self._mask
         self._numbers[n] = loss, cost.jobs, cost.circuits, cost.shots, cost.qpu_seconds, phase, stage
         if importance is not None:
             self._snapshots.append(importance.astype(np.float32))

@@ -1,7 +1,9 @@
 """A budget against what the in-memory service bills."""
 
+import copy
 import time
 
+import dill
 import numpy as np
 import pytest
 from qiskit.quantum_info import SparsePauliOp
@@ -166,3 +168,14 @@ def test_bills_that_are_many_jobs_late_still_come(device):
     for _ in range(14):
         runner.run(random_rows(runner, 1), 1)
     assert meter_of(runner).spent.qpu_seconds > 4 * 5 + 10 * 2
+
+
+def test_an_energy_is_pickled_without_its_device_and_copied_with_it(device):
+    device.api.token = "a secret"
+    energy = Energy(native_circuit(2), SparsePauliOp("ZI"), Estimator(device), shots=100)
+    saved = dill.dumps(energy)
+    assert b"a secret" not in saved
+    with pytest.raises(TypeError, match="left out"):
+        dill.loads(saved)([0.6, 1.0])
+    copy.deepcopy(energy)([0.6, 1.0])
+    assert len(device.api.jobs) == 1
