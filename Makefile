@@ -24,7 +24,7 @@ lint: $(VENV)/.dev
 
 # Reruns the notebooks. SAVE=--inplace stores their new outputs. The benchmark extra has the chemistry packages.
 tutorials: $(VENV)/.benchmark
-	PATH="$(abspath $(BIN)):$$PATH" jupyter execute --timeout=180 $(SAVE) tutorials/*.ipynb
+	ls tutorials/*.ipynb | PATH="$(abspath $(BIN)):$$PATH" xargs -P 2 -n 1 jupyter execute --timeout=180 $(SAVE)
 
 docs: $(VENV)/.dev
 	$(BIN)/mkdocs build --strict

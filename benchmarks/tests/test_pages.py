@@ -24,7 +24,8 @@ def test_publishing_replaces_one_table_and_keeps_the_rest(tmp_path):
         ("speed", SPEED_PARTS),
         ("devices", devices.PARTS),
         ("ports", ["ports"]),
-        ("layerwise", ["fit", "compare"]),
+        ("wide", ["peers", "widths"]),
+        ("layerwise", ["fit", "compare", "plateaus"]),
         ("plateaus", ["variance", "landscapes"]),
     ],
 )
