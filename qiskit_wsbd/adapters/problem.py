@@ -13,7 +13,6 @@ from ..problems.function import CircuitFunction
 from ..problems.linearity import linearised
 from ..problems.problem import CircuitProblem
 from . import data
-from .losses import loss_and_targets
 
 
 class Problem(CircuitFunction):
@@ -52,7 +51,7 @@ class Problem(CircuitFunction):
         shots: int | None = None,
         seed: int | np.random.Generator | None = None,
     ) -> None:
-        from . import networks  # Qiskit's networks are slow to import
+        from . import losses, networks  # Qiskit's networks and losses are slow to import
 
         shots = checks.optional_count("shots", shots)
         model, execution = networks.final_wiring(qnn)
@@ -61,7 +60,7 @@ class Problem(CircuitFunction):
         if not model.inputs and (X is None or not len(X)):
             X, y = np.empty((1, 0)), None if y is None else data.dense(y).reshape(1, -1)
         features = data.features(X, len(model.inputs))
-        ours, targets = loss_and_targets(loss, y, len(features), model.readout)
+        ours, targets = losses.loss_and_targets(loss, y, len(features), model.readout)
         problem = CircuitProblem(model, features, targets, ours, replace(execution, shots=shots))
         if sample_weight is not None:
             problem = problem.weighted(data.sample_weights(sample_weight, len(features)))

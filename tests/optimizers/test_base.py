@@ -181,7 +181,7 @@ def test_a_fit_is_logged(caplog):
 
 
 def test_importing_leaves_the_heavy_packages_alone():
-    heavy = {"numba", "qiskit_aer", "qiskit_ibm_runtime", "matplotlib", "dask"}
+    heavy = {"numba", "qiskit_aer", "qiskit_ibm_runtime", "matplotlib", "dask", "sklearn", "torch"}
     code = f"import sys, qiskit_wsbd; print(sorted({heavy} & set(sys.modules)))"
     assert (
         subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
