@@ -3,7 +3,6 @@
 The tables go to benchmarks/results/device_noise.md. Times are CPU times, summed over threads.
 """
 
-import argparse
 import time
 from functools import cache, partial
 
@@ -18,9 +17,9 @@ from qiskit_wsbd.primitives import Estimator, Sampler
 from qiskit_wsbd.simulator.density import DeviceNoise
 
 from ..devices import digits, transpiler
-from ..pages import RESULTS, publish, table
+from ..pages import table
 from .models import data, descent, ising, start
-from .timing import duration, ratio
+from .timing import cpu, duration, ratio, run_page
 
 SHOTS, SAMPLES = 1024, 4
 FEATURE_MAPS = {"`z_feature_map`": partial(z_feature_map, reps=1), "`zz_feature_map`": zz_feature_map}
@@ -31,12 +30,6 @@ METHODS = {
     "matrix product state": {"method": "matrix_product_state"},
 }
 fez = cache(FakeFez)
-
-
-def cpu(work):
-    began = time.process_time()
-    work()
-    return time.process_time() - began
 
 
 def classifier(feature_map, optimizer):
@@ -116,18 +109,5 @@ def fits(quick):
     return table(["Feature map", "Time", "Steps", "Stop", "Circuits", "Modelled QPU s", "Accuracy"], lines)
 
 
-def main(argv=None):
-    parts = {part.__name__: part for part in (fits, steps)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=parts, help="by default both")
-    parser.add_argument("--quick", action="store_true", help="tiny sizes, which write no file")
-    arguments = parser.parse_args(argv)
-    for name in [arguments.part] if arguments.part else parts:
-        text = parts[name](arguments.quick)
-        print(f"{parts[name].__doc__}\n\n{text}\n", flush=True)
-        if not arguments.quick:
-            publish(RESULTS / "device_noise.md", name, text)
-
-
 if __name__ == "__main__":
-    main()
+    run_page("device_noise", __doc__, fits, steps)

@@ -7,9 +7,7 @@ The table goes to benchmarks/results/sklearn.md, which gives the method.
 
 from __future__ import annotations
 
-import argparse
 import math
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import count, product
@@ -30,8 +28,8 @@ from qiskit_wsbd import WSBD
 from qiskit_wsbd.sklearn import QuantumClassifier
 
 from ..estimators import TUNED, UNSEEN, folds
-from ..pages import RESULTS, publish, table
-from .timing import duration, ratio
+from ..pages import table
+from .timing import cpu, duration, ratio, run_page
 
 TASKS = ("Iris", "Wine", "Breast cancer, 8 components", "Two moons", "MNIST 3 against 5, 8 components")
 CIRCUITS = {
@@ -46,18 +44,11 @@ MOST_SECONDS, CHUNK = 3.0, 64
 Attempts = Iterator[tuple[Any, float]]
 
 
-def seconds_of(work: Callable[..., Any], *arguments: Any) -> float:
-    """The CPU time of one call."""
-    began = time.process_time()
-    work(*arguments)
-    return time.process_time() - began
-
-
 def refits(build: Callable[[int], Any], first: int, X: np.ndarray, y: np.ndarray) -> Attempts:
     """Fresh fits, with half as many steps again each time."""
     for rung in range(12):
         model = build(math.ceil(first * 1.5**rung))
-        yield model, seconds_of(model.fit, X, y)
+        yield model, cpu(model.fit, X, y)
 
 
 def ours(settings: dict[str, Any], X: np.ndarray, y: np.ndarray) -> Attempts:
@@ -83,14 +74,14 @@ def theirs(
     order = np.random.default_rng(0).permutation(len(X))
     for first in count(0, CHUNK):
         chunk = order.take(range(first, first + CHUNK), mode="wrap")
-        seconds += seconds_of(model.partial_fit, X[chunk], y[chunk])
+        seconds += cpu(model.partial_fit, X[chunk], y[chunk])
         yield model, seconds
 
 
 def kernel(qubits: int, layers: int, X: np.ndarray, y: np.ndarray) -> Attempts:
     """An SVM on what a fixed circuit measures. It trains no circuit."""
     model = QSVC(ProjectedQuantumKernel(YZ_CX_EncodingCircuit(qubits, layers), Executor("qulacs")), C=10)
-    yield model, seconds_of(model.fit, X, y)
+    yield model, cpu(model.fit, X, y)
 
 
 def time_to(
@@ -150,10 +141,8 @@ def row(task: str, runs: int, searched: int | None) -> list[str]:
     return [task, *shown[:3], *ratios, shown[3]]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--quick", action="store_true", help="a small run that publishes nothing")
-    quick = parser.parse_args().quick
+def speed(quick: bool) -> str:
+    """The time to the same accuracy, beside sQUlearn's."""
     X, y = TUNED["Two moons"].load()
     for attempts in (partial(ours, {}), partial(theirs, "YZ_CX", 2, 1, 0.1)):  # compile and import
         next(attempts(X, y))
@@ -167,10 +156,8 @@ def main() -> None:
         "For the default",
         "`QSVC`",
     ]
-    print(text := table(header, rows))
-    if not quick:
-        publish(RESULTS / "sklearn.md", "speed", text)
+    return table(header, rows)
 
 
 if __name__ == "__main__":
-    main()
+    run_page("sklearn", __doc__, speed)

@@ -5,7 +5,6 @@ Run `python -m benchmarks.speed.primitives`, with `--quick` for a check that pub
 
 from __future__ import annotations
 
-import argparse
 from collections.abc import Callable, Iterator
 from time import process_time
 from typing import Any
@@ -19,8 +18,8 @@ from qiskit_aer.primitives import EstimatorV2, SamplerV2
 
 from qiskit_wsbd.primitives import Estimator, Sampler
 
-from ..pages import RESULTS, publish, table
-from .timing import duration, ratio
+from ..pages import table
+from .timing import duration, ratio, run_page
 
 # The rows in a batch, by qubits. The reference primitives, whose time is linear in them, get an eighth.
 BATCHES = {4: 256, 8: 256, 12: 64, 16: 16}
@@ -76,10 +75,8 @@ def row(name: str, circuit: QuantumCircuit, observable: list[Any], case: str, se
     ]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    quick = parser.parse_args().quick
+def primitives(quick: bool) -> str:
+    """Our time for a row, beside that of Aer and of the reference primitives."""
     cases = ["one row"] if quick else ["batch", "one row", "one row, bound", "a PUB a row", "first call"]
     rows = [
         row(*workload, case, 0.0 if quick else 0.15)
@@ -97,10 +94,8 @@ def main() -> None:
         "Aer ÷ ours",
         "Reference ÷ ours",
     ]
-    print(text := table(header, rows))
-    if not quick:
-        publish(RESULTS / "primitives.md", "primitives", text)
+    return table(header, rows)
 
 
 if __name__ == "__main__":
-    main()
+    run_page("primitives", __doc__, primitives)

@@ -22,6 +22,13 @@ def once(work: Callable[[], Any]) -> float:
     return time.perf_counter() - began
 
 
+def cpu(work: Callable[..., Any], *arguments: Any) -> float:
+    """The CPU time of one call."""
+    began = time.process_time()
+    work(*arguments)
+    return time.process_time() - began
+
+
 def best(work: Callable[[], Any], seconds: float = 1.0) -> float:
     """The shortest wall time of as many calls as fill `seconds`, and of two at least."""
     times = [once(work), once(work)]
@@ -58,12 +65,14 @@ def peak_memory() -> int:
 
 
 def run_page(name: str, description: str | None, *parts: Callable[[bool], str]) -> None:
-    """The command line of `benchmarks.speed.<name>`, whose `parts` write its page's tables."""
-    parser = argparse.ArgumentParser(prog=f"python -m benchmarks.speed.{name}", description=description)
+    """The command line of a benchmark whose `parts` write the tables of the page `name`."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("part", nargs="?", choices=[part.__name__ for part in parts], help="by default all")
     parser.add_argument("--quick", action="store_true", help="a tiny run, which writes no file")
-    quick = parser.parse_args().quick
+    arguments = parser.parse_args()
+    quick = arguments.quick
     os.environ.update({f"{pool}_NUM_THREADS": "1" for pool in ("OMP", "OPENBLAS", "NUMBA", "RAYON")})
-    for part in parts:
+    for part in (part for part in parts if arguments.part in (None, part.__name__)):
         text = part(True) if quick else in_new_process(part, False)
         print(f"### {part.__name__}\n\n{text}\n", flush=True)
         if not quick:

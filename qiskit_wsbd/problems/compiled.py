@@ -19,6 +19,8 @@ from .shifts import SLOT_RULE, Expansion, Stencil
 
 # To read light cones, the built-in simulator keeps a table as large as the state for each part.
 _CONE_QUBITS = 14
+# It takes a large job in pieces of about this many numbers, to bound memory.
+_PIECE = 1 << 21
 
 
 class CompiledModel:
@@ -48,8 +50,15 @@ class CompiledModel:
     @property
     def shift_tariff(self) -> Tariff:
         """What prices the rows of a derivative."""
-        in_parts = self.shared and not self._by_adjoint(self.runner.capabilities.shots)
-        return self.shared.runner.tariff if self.shared and in_parts else self.runner.tariff
+        if self.shared and not self._by_adjoint(self.runner.capabilities.shots):
+            return self.shared.runner.tariff
+        return self.runner.tariff
+
+    def piece(self, samples: int, width: int) -> int:
+        """How many of `samples` to run at once, if each takes `width` numbers besides its angles."""
+        if not self.runner.capabilities.built_in:
+            return samples
+        return max(1, _PIECE // (width + len(self.model.lowered.expressions)))
 
     def rows(self, slots: np.ndarray) -> int:
         """The shifted rows that a sample takes for the derivatives by `slots`."""

@@ -21,8 +21,6 @@ from .model import Model
 from .problem import CircuitProblem
 from .shifts import Expansion, ForwardDifference, ParameterShift, Points, Stencil
 
-# The built-in simulator takes a large job in pieces of about this many numbers, to bound memory.
-_PIECE = 1 << 21
 # The forward difference that balances rounding against curvature for angles in double precision.
 _NUDGE = 3e-8
 
@@ -217,8 +215,8 @@ class CircuitObjective(Objective):
     def _pieces(self, batch: np.ndarray | None, width: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The batch's data, whole for a primitive and in pieces for the built-in simulator."""
         count = self.info.samples if batch is None else len(batch)
-        length = max(1, _PIECE // (width + len(self.model.lowered.expressions) + 1))
-        if count <= length or not self.info.capabilities.built_in:
+        length = self.compiled.piece(count, width + 1)
+        if count <= length:
             yield self._data(batch)
             return
         for start in range(0, count, length):

@@ -14,9 +14,6 @@ from ..runners.tariff import Tariff
 from .compiled import CompiledModel
 from .model import Model
 
-# The built-in simulator takes a large batch in pieces of about this many numbers, to bound memory.
-_PIECE = 1 << 21
-
 
 class Propagation:
     """A model on a connection. Each pass is one request to its meter, and `features` is (samples, inputs).
@@ -131,8 +128,7 @@ class Propagation:
         can, samples = self.capabilities, self.model.angles.encode(features)
         tariff = tariff or self._compiled.runner.tariff
         self._meter.admit(tariff.price(count * rows, can.shots), can)
-        width = rows * self.model.readout.size + len(self.model.lowered.expressions)
-        length = max(1, _PIECE // width) if can.built_in else count
+        length = self._compiled.piece(count, rows * self.model.readout.size)
         for start in range(0, count, length):
             yield slice(start, start + length), samples[start : start + length]
 

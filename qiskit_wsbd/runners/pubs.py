@@ -19,6 +19,7 @@ from scipy.sparse import csr_array
 from ..circuits.best import Best
 from ..circuits.grouping import qubit_wise_groups
 from ..circuits.readout import Classes, Observables, Readout
+from ..primitives.limits import used_qubits
 from .traits import precision_for
 
 # Primitives drop terms below about 1e-8, so an operator smaller than this is sent in larger units.
@@ -142,8 +143,7 @@ class SamplerPubs(Pubs):
             read = set(np.flatnonzero(readout.paulis.z.any(axis=0)).tolist())
         self._whole_outcomes = readout.best is not None
         if self._whole_outcomes:  # a qubit that no gate touches is 0
-            gates = (step for step in circuit.data if step.name not in ("barrier", "delay"))
-            read |= {circuit.find_bit(qubit).index for gate in gates for qubit in gate.qubits}
+            read.update(used_qubits(circuit))
         self._qubits = sorted(read) or [0]
         measured = _without_idle_clbits(circuit)
         self._register = "meas"

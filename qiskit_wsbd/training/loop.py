@@ -180,11 +180,8 @@ class Fit:
         move = self._step.move(state.step, probe)
         self._check(move, active)
 
-        if len(active) == len(state.x):
-            x = state.x + move.delta
-        else:
-            x = state.x.copy()
-            x[active] += move.delta
+        x = state.x.copy()
+        x[active] += move.delta
         state.x = x = self.projected(x)
         if move.solution is not None:
             state.solution = np.array(move.solution)

@@ -20,7 +20,6 @@ from qiskit_machine_learning.primitives import QMLEstimator, QMLSampler
 from qiskit_wsbd import WSBD, Budget, accelerate
 from qiskit_wsbd.adapters import accelerated
 from qiskit_wsbd.primitives import Estimator, Sampler
-from qiskit_wsbd.problems import propagation
 from qiskit_wsbd.runners.connection import Connection
 from tests.adapters.toys import (
     CORNERS,
@@ -108,7 +107,7 @@ def test_a_network_may_lack_inputs_or_weights(kind, inputs):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_derivatives_follow_shared_and_nested_angles_also_in_pieces(seed, monkeypatch):
-    monkeypatch.setattr(propagation, "_PIECE", 1)
+    monkeypatch.setattr("qiskit_wsbd.problems.compiled._PIECE", 1)
     rng = np.random.default_rng(seed)
     circuit, weights, inputs = random_circuit(rng, qubits=2, inputs=2)
     weights, inputs = ([p for p in group if p in circuit.parameters] for group in (weights, inputs))

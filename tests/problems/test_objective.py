@@ -8,7 +8,6 @@ from qiskit.quantum_info import SparsePauliOp
 from qiskit_aer.primitives import EstimatorV2 as AerEstimator
 
 from qiskit_wsbd.circuits.readout import Classes, Observables
-from qiskit_wsbd.problems import objective as circuit_module
 from qiskit_wsbd.problems.losses import Absolute, CrossEntropy, Linear, Squared
 from qiskit_wsbd.problems.objective import CircuitObjective
 from qiskit_wsbd.problems.shifts import ForwardDifference
@@ -109,7 +108,7 @@ def test_random_classifiers_agree_with_finite_differences(sampler, seed):
 def test_a_job_taken_in_pieces_is_still_one_job_with_the_same_answer(monkeypatch):
     found, _, x = classifier(0, samples=9)
     whole, values = loss_and_gradient(found, x, np.arange(5)), losses(found, np.stack([x, -x]))
-    monkeypatch.setattr(circuit_module, "_PIECE", 100)
+    monkeypatch.setattr("qiskit_wsbd.problems.compiled._PIECE", 100)
     loss, gradient = loss_and_gradient(found, x, np.arange(5))
     np.testing.assert_allclose([loss, *gradient], [whole[0], *whole[1]], atol=1e-12)
     np.testing.assert_allclose(losses(found, np.stack([x, -x])), values)
